@@ -1,0 +1,25 @@
+# The interpreter: a library that knows nothing of gRPC.
+find_package(hwy REQUIRED)
+find_package(FlatBuffers NAMES FlatBuffers Flatbuffers flatbuffers REQUIRED)
+find_program(FLATC flatc REQUIRED)
+
+set(schema_dir ${PROJECT_BINARY_DIR}/generated/runtime/format)
+add_custom_command(
+  OUTPUT ${schema_dir}/tflite_generated.h ${schema_dir}/tflite_bfbs_generated.h
+  COMMAND ${FLATC} --cpp --scoped-enums --bfbs-gen-embed --bfbs-builtins --no-warnings
+          -o ${schema_dir} ${CMAKE_CURRENT_SOURCE_DIR}/format/tflite.fbs
+  DEPENDS format/tflite.fbs)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_library(tflserve_runtime STATIC ${sources} ${schema_dir}/tflite_generated.h)
+target_link_libraries(tflserve_runtime PUBLIC
+  absl::statusor absl::flat_hash_map absl::flat_hash_set absl::function_ref absl::strings
+  fmt::fmt hwy::hwy flatbuffers::flatbuffers Threads::Threads)
+
+# The kernels' targets: AVX-512 with VNNI, AVX2, NEON, and Highway's portable vectors.
+set(skipped_targets "HWY_AVX3|HWY_SSE4|HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128")
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS kernels/*.cc)
+set_source_files_properties(${kernels} PROPERTIES
+  COMPILE_OPTIONS "$<$<CONFIG:Release,RelWithDebInfo>:-O3>;-ffp-contract=off;-fno-strict-aliasing"
+  COMPILE_DEFINITIONS
+  "HWY_WANT_AVX3_DL;HWY_BROKEN_EMU128=0;HWY_DISABLED_TARGETS=(${skipped_targets})")

@@ -1,0 +1,14 @@
+#include "runtime/graph/graph.h"
+
+namespace tflserve {
+
+std::string Describe(const Subgraph& subgraph, int node_index) {
+  const Node& node = subgraph.nodes[node_index];
+  std::string text = node.origin == Origin::kCustom ? Quoted(node.op) : node.op;
+  if (!node.outputs.empty() && !subgraph.tensors[node.outputs[0]].name.empty()) {
+    text += " " + Quoted(subgraph.tensors[node.outputs[0]].name);
+  }
+  return fmt::format("node {} ({})", node_index, text);
+}
+
+}  // namespace tflserve

@@ -1,0 +1,22 @@
+find_package(GTest REQUIRED)
+
+# Tests spend their time in the libraries, so their own code is compiled the quickest way.
+add_compile_options(-O0)
+
+file(GLOB support CONFIGURE_DEPENDS unit/support/*.cc)
+add_library(tflserve_test_support STATIC ${support})
+target_link_libraries(tflserve_test_support PUBLIC tflserve_runtime GTest::gmock)
+
+# One program for each folder of unit/: `ops_test`, `kernels_test`, ...
+function(add_unit_tests folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/${folder}/*.cc)
+  if(sources)
+    add_executable(${folder}_test ${sources})
+    target_link_libraries(${folder}_test tflserve_test_support GTest::gmock_main ${ARGN})
+    add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
+  endif()
+endfunction()
+
+foreach(folder format exec kernels ops passes)
+  add_unit_tests(${folder})
+endforeach()
