@@ -1,0 +1,1 @@
+#include "tests/unit/support/graph_builder.h"
