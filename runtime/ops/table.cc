@@ -11,6 +11,13 @@ namespace tflserve {
   X(StateOps)              \
   /* Moving and indexing */ \
   X(ReshapeOps)            \
+  X(GenerateOps)           \
+  X(RearrangeOps)          \
+  X(SliceOps)              \
+  X(JoinOps)               \
+  X(PadOps)                \
+  X(GatherOps)             \
+  X(SelectOps)             \
   /* Arithmetic */         \
   /* Products */           \
   /* Recurrent, signal, detection and containers */ \
