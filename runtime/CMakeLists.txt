@@ -18,8 +18,10 @@ target_link_libraries(tflserve_runtime PUBLIC
 
 # The kernels' targets: AVX-512 with VNNI, AVX2, NEON, and Highway's portable vectors.
 set(skipped_targets "HWY_AVX3|HWY_SSE4|HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128")
+set(TFLSERVE_SIMD_DEFINITIONS
+  HWY_WANT_AVX3_DL HWY_BROKEN_EMU128=0 "HWY_DISABLED_TARGETS=(${skipped_targets})"
+  CACHE INTERNAL "")
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS kernels/*.cc)
 set_source_files_properties(${kernels} PROPERTIES
   COMPILE_OPTIONS "$<$<CONFIG:Release,RelWithDebInfo>:-O3>;-ffp-contract=off;-fno-strict-aliasing"
-  COMPILE_DEFINITIONS
-  "HWY_WANT_AVX3_DL;HWY_BROKEN_EMU128=0;HWY_DISABLED_TARGETS=(${skipped_targets})")
+  COMPILE_DEFINITIONS "${TFLSERVE_SIMD_DEFINITIONS}")

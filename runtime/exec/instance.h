@@ -76,12 +76,18 @@ class Instance {
   bool replanned() const;
   int64_t loop_trips() const;
 
+  const Program& program() const { return *program_; }
   // For the executor and the profiler.
   Machine& machine() { return *machine_; }
 
  private:
+  Status Start(int signature, std::span<const InputShape> inputs, const State& state);
+
   std::shared_ptr<const Program> program_;
   std::unique_ptr<Machine> machine_;
+  int signature_ = -1;  // Of the machine's plan.
+  std::vector<Shape> shapes_;
+  bool replanned_ = false;
 };
 
 using Clock = std::chrono::steady_clock;

@@ -11,4 +11,9 @@ std::string Describe(const Subgraph& subgraph, int node_index) {
   return fmt::format("node {} ({})", node_index, text);
 }
 
+std::string Describe(const Graph& graph, int subgraph, int node_index) {
+  const std::string node = Describe(graph.subgraphs[subgraph], node_index);
+  return subgraph == 0 ? node : fmt::format("subgraph {}, {}", subgraph, node);
+}
+
 }  // namespace tflserve

@@ -79,5 +79,7 @@ struct Graph {
 
 // `node 12 (GATHER "embed/lookup")`, for messages.
 std::string Describe(const Subgraph& subgraph, int node_index);
+// The same, after the subgraph's number if that is not 0.
+std::string Describe(const Graph& graph, int subgraph, int node_index);
 
 }  // namespace tflserve

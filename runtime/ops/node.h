@@ -13,6 +13,7 @@
 #include "runtime/base/workspace.h"
 #include "runtime/graph/graph.h"
 #include "runtime/graph/strings.h"
+#include "runtime/memory/block.h"
 
 namespace tflserve {
 
@@ -149,19 +150,6 @@ class NodeShapes : public NodeInfo {
   std::span<Output> outputs_;
   Needs needs_;
   int slice_source_ = kAbsent;
-};
-
-// A piece of an instance's memory, or a constant.
-struct Block {
-  std::byte* data = nullptr;
-  size_t size = 0;
-  size_t capacity = 0;  // Only for a block that can grow.
-};
-
-// Where a tensor is. Loops swap the blocks of their state, so addresses are resolved on each use.
-struct Address {
-  size_t block = 0;
-  size_t offset = 0;
 };
 
 class Arena;

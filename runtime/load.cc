@@ -1,0 +1,42 @@
+#include "runtime/load.h"
+
+#include <new>
+
+#include "runtime/format/reader.h"
+#include "runtime/ops/check.h"
+
+namespace tflserve {
+namespace {
+
+using Loaded = StatusOr<std::shared_ptr<const Program>>;
+
+Loaded Compile(Graph graph, const LoadOptions& options) {
+  RETURN_IF_ERROR(CheckOperators(graph));
+  // The passes go here, if options.rewrite.
+  return Program::Compile(std::move(graph), options.max_weight_bytes);
+}
+
+// Loading is the only part of the runtime whose allocations can throw.
+template <typename Load>
+Loaded UnlessOutOfMemory(const Load& load) {
+  try {
+    return load();
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("there is not enough memory to load the model");
+  }
+}
+
+}  // namespace
+
+Loaded LoadProgram(const std::string& path, const LoadOptions& options) {
+  return UnlessOutOfMemory([&]() -> Loaded {
+    ASSIGN_OR_RETURN(Graph graph, ReadModel(path));
+    return Compile(std::move(graph), options);
+  });
+}
+
+Loaded LoadProgram(Graph graph, const LoadOptions& options) {
+  return UnlessOutOfMemory([&] { return Compile(std::move(graph), options); });
+}
+
+}  // namespace tflserve
