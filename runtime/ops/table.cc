@@ -18,6 +18,11 @@ namespace tflserve {
   X(PadOps)                \
   X(GatherOps)             \
   X(SelectOps)             \
+  X(SpatialOps)            \
+  X(ScatterOps)            \
+  X(SearchOps)             \
+  X(EmbeddingOps)          \
+  X(WindowOps)             \
   /* Arithmetic */         \
   /* Products */           \
   /* Recurrent, signal, detection and containers */ \

@@ -115,7 +115,7 @@ struct GatherNd {
     for (int64_t first = 0; first < picks; first += kChunk) {
       const int64_t count = std::min(kChunk, picks - first);
       for (int64_t i = 0; i < count; ++i) {
-        ASSIGN_OR_RETURN(rows[i], Locate(indices, first + i, indexed));
+        ASSIGN_OR_RETURN(rows[i], Locate(indices, (first + i) * indexed.rank(), indexed));
       }
       out.Pick(io.In(0), 0, first * length, {}, std::span(rows).first(count), length);
     }

@@ -40,11 +40,11 @@ constexpr bool IsBelow(int64_t index, int64_t limit) {
 // `data`.
 StatusOr<int> TupleLength(const Shape& indices, const Shape& data);
 
-// Index tuple number `tuple`, which has an entry for each of `dims`, as a row-major position.
-inline StatusOr<int64_t> Locate(Indices indices, int64_t tuple, const Shape& dims) {
+// The tuple that starts at `first` and has an entry for each of `dims`, as a row-major position.
+inline StatusOr<int64_t> Locate(Indices indices, int64_t first, const Shape& dims) {
   int64_t row = 0;
   for (int axis = 0; axis < dims.rank(); ++axis) {
-    const int64_t position = tuple * dims.rank() + axis;
+    const int64_t position = first + axis;
     const int64_t index = indices[position];
     if (!IsBelow(index, dims[axis])) return OutOfRange("indices", position, index, dims[axis]);
     row = row * dims[axis] + index;
@@ -52,10 +52,12 @@ inline StatusOr<int64_t> Locate(Indices indices, int64_t tuple, const Shape& dim
   return row;
 }
 
-// Stores as the elements of an int32 or int64 tensor.
+// Sets element `i` of an int16, int32 or int64 tensor.
 inline void StoreIndex(std::byte* out, DType type, int64_t i, int64_t value) {
   if (type == DType::kInt64) {
     reinterpret_cast<int64_t*>(out)[i] = value;
+  } else if (type == DType::kInt16) {
+    reinterpret_cast<int16_t*>(out)[i] = static_cast<int16_t>(value);
   } else {
     reinterpret_cast<int32_t*>(out)[i] = static_cast<int32_t>(value);
   }

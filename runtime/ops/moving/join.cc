@@ -3,6 +3,7 @@
 #include <cmath>
 #include <vector>
 
+#include "runtime/kernels/convert.h"
 #include "runtime/ops/moving/indices.h"
 #include "runtime/ops/moving/writer.h"
 #include "runtime/ops/quantization.h"
@@ -129,9 +130,8 @@ struct Concatenation : Joining {
     for (const Rescaling& rescaling : rescalings) {
       while (k < rescaling.input) start += table[k++];
       for (int64_t row = 0; row < rows && table[k] != 0; ++row) {
-        for (uint8_t& value : std::span(io.Out<uint8_t>(0) + row * row_length + start, table[k])) {
-          value = rescaling.bytes[value];
-        }
+        uint8_t* run = io.Out<uint8_t>(0) + row * row_length + start;
+        LookUpBytes(rescaling.bytes.data(), run, run, table[k]);
       }
     }
     return OkStatus();
