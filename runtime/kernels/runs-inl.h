@@ -75,13 +75,27 @@ HWY_INLINE void StoreNarrowed(VI32 v, T* to, Length length) {
   StoreLanes(low_bits, reinterpret_cast<Unsigned*>(to), length);
 }
 
+// a > b ? a : b, and so `b` if either is NaN.
+HWY_INLINE VF32 Larger(VF32 a, VF32 b) {
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_EMU128
+  return hn::Max(a, b);
+#else
+  return hn::IfThenElse(hn::Gt(a, b), a, b);
+#endif
+}
+
+// a < b ? a : b
+HWY_INLINE VF32 Smaller(VF32 a, VF32 b) {
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_EMU128
+  return hn::Min(a, b);
+#else
+  return hn::IfThenElse(hn::Lt(a, b), a, b);
+#endif
+}
+
 // The nearest integer from `low` to `high`, with ties away from zero. NaN counts as `low`.
 HWY_INLINE VI32 RoundWithin(VF32 x, VF32 low, VF32 high) {
-#if HWY_ARCH_X86 && HWY_TARGET != HWY_EMU128
-  x = hn::Min(hn::Max(x, low), high);  // Given a NaN, Max returns its second operand.
-#else
-  x = hn::Min(hn::IfThenElse(hn::Gt(x, low), x, low), high);
-#endif
+  x = hn::Min(Larger(x, low), high);
   x = hn::Add(x, hn::CopySignToAbs(Splat(0x1.FFFFFEp-2F), x));
   // Highway's conversion spends several instructions on an overflow that cannot happen here.
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3

@@ -7,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "runtime/kernels/softmax.cc"
 #include <hwy/foreach_target.h>
 
-#include "runtime/kernels/runs-inl.h"
+#include "runtime/kernels/fold-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tflserve::HWY_NAMESPACE {
@@ -23,14 +23,7 @@ constexpr int64_t kShortRow = kLanes / 2;
 constexpr int64_t kLongestSum = 4096;
 
 HWY_INLINE float MaxOfRow(const float* row, int64_t columns) {
-  VF32 even = Splat(row[0]);
-  VF32 odd = even;
-  ForEachVector(columns, [&](int64_t i, auto length) HWY_ATTR {
-    const VF32 next = hn::Max(even, FillBeyond(LoadLanes(row + i, length), length, even));
-    even = odd;
-    odd = next;
-  });
-  return hn::GetLane(hn::MaxOfLanes(F32(), hn::Max(even, odd)));
+  return FoldRow<MaxFold>(row, columns, [](VF32 x) HWY_ATTR { return x; });
 }
 
 // The sum of exp(scale * (x - max)). The terms are stored if kStore.

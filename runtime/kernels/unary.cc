@@ -29,7 +29,7 @@ HWY_INLINE VF32 Round(VF32 x) {
 }
 
 HWY_INLINE VF32 Sign(VF32 x) {
-  return hn::IfThenElseZero(hn::Gt(hn::Abs(x), Splat(0)), hn::CopySignToAbs(Splat(1), x));
+  return hn::IfThenElse(hn::Gt(hn::Abs(x), Splat(0)), hn::CopySignToAbs(Splat(1), x), x);
 }
 
 template <typename Function>

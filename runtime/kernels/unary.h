@@ -10,7 +10,7 @@ namespace tflserve {
 enum class Unary : uint8_t {
   kAbs,
   kNeg,
-  kSign,  // 0 for NaN.
+  kSign,
   kSquare,
   kSqrt,
   kRsqrt,

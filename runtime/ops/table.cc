@@ -24,6 +24,14 @@ namespace tflserve {
   X(EmbeddingOps)          \
   X(WindowOps)             \
   /* Arithmetic */         \
+  X(UnaryOps)              \
+  X(BinaryOps)             \
+  X(ConvertOps)            \
+  X(RowOps)                \
+  X(ReduceOps)             \
+  X(ScanOps)               \
+  X(PoolOps)               \
+  X(BilinearOps)           \
   /* Products */           \
   /* Recurrent, signal, detection and containers */ \
   /* End */

@@ -1,0 +1,143 @@
+// Operators that normalize each row: the values along the last axis.
+#include <algorithm>
+#include <cmath>
+
+#include "runtime/kernels/normalize.h"
+#include "runtime/kernels/softmax.h"
+#include "runtime/ops/math/numbers.h"
+
+namespace tflserve {
+namespace {
+
+// A function of rows reads its options in `Of`, and is then called with floats.
+template <typename Function>
+struct MapRows {
+  struct Fixed {
+    Function function;
+    ThroughFloats floats;
+
+    static StatusOr<Fixed> Create(NodeSetup& node) {
+      ASSIGN_OR_RETURN(const Function function, Function::Of(node.options()));
+      ASSIGN_OR_RETURN(const ThroughFloats floats, ThroughFloats::Of(node));
+      return Fixed{function, floats};
+    }
+  };
+
+  const Fixed* fixed;
+  int64_t count;
+  int64_t columns;
+  int64_t piece;  // Whole rows.
+
+  static StatusOr<MapRows> Prepare(NodeShapes& node, const Fixed& fixed) {
+    if (node.shape(0).rank() == 0) return Invalid("the input is a scalar; expected rank 1 or more");
+    ASSIGN_OR_RETURN(const int64_t count, ShapeLikeInput(node));
+    const int64_t columns = std::max<int64_t>(node.shape(0).Last(), 1);
+    const int64_t piece = std::min(RoundUp(kBlockLength, columns), count);
+    if (fixed.floats.needs_buffer()) node.SetScratch(piece * int64_t{sizeof(float)});
+    node.SetWork(Function::kWorkPerElement * count);
+    return MapRows{&fixed, count, columns, piece};
+  }
+
+  void Run(const Operands& io) const {
+    ShareRanges(io, count, piece, [&](int64_t begin, int64_t end, std::byte* scratch) {
+      fixed->floats.Apply(io.In(0), io.Out(0), begin, end, reinterpret_cast<float*>(scratch), piece,
+                          [&](const float* in, float* out, int64_t length) {
+                            fixed->function(in, out, length / columns, columns);
+                          });
+    });
+  }
+};
+
+struct SoftmaxRows {
+  static constexpr int64_t kWorkPerElement = 32;
+  float beta;
+
+  static StatusOr<SoftmaxRows> Of(const Options& options) {
+    return SoftmaxRows{options.Float("beta")};
+  }
+  void operator()(const float* in, float* out, int64_t rows, int64_t columns) const {
+    Softmax(in, out, rows, columns, beta);
+  }
+};
+
+struct LogSoftmaxRows {
+  static constexpr int64_t kWorkPerElement = 32;
+
+  static StatusOr<LogSoftmaxRows> Of(const Options& /*options*/) { return LogSoftmaxRows(); }
+  void operator()(const float* in, float* out, int64_t rows, int64_t columns) const {
+    LogSoftmax(in, out, rows, columns);
+  }
+};
+
+struct UnitRows {
+  static constexpr int64_t kWorkPerElement = 3;
+
+  static StatusOr<UnitRows> Of(const Options& options) {
+    if (const int64_t activation = options.Int("activation"); activation != 0) {
+      return Invalid("the fused activation is {}; expected 0 (none)", activation);
+    }
+    return UnitRows();
+  }
+  void operator()(const float* in, float* out, int64_t rows, int64_t columns) const {
+    NormalizeLengths(in, out, rows, columns, /*least_length=*/1e-6F);
+  }
+};
+
+// x / (bias + alpha * the sum of squares within `radius` of it)^beta
+struct LocalResponseNorm {
+  int64_t rows;
+  int64_t columns;
+  int64_t radius;
+  float bias;
+  float alpha;
+  float beta;
+
+  static StatusOr<LocalResponseNorm> Prepare(NodeShapes& node) {
+    const Options& options = node.options();
+    const int64_t radius = options.Int("radius");
+    if (radius < 0) return Invalid("the radius is {}; expected 0 or more", radius);
+    RETURN_IF_ERROR(node.ExpectRank(0, 4, "input"));
+    ASSIGN_OR_RETURN(const int64_t count, ShapeLikeInput(node));
+    const int64_t columns = node.shape(0).Last();
+    node.SetScratch((columns + 1) * int64_t{sizeof(double)});
+    node.SetWork(100 * count);
+    return LocalResponseNorm{
+        node.shape(0).Count(0, 3), columns, radius, options.Float("bias"), options.Float("alpha"),
+        options.Float("beta")};
+  }
+
+  void Run(const Operands& io) const {
+    ShareRanges(io, rows, 1, [&](int64_t begin, int64_t end, std::byte* scratch) {
+      for (int64_t r = begin; r < end; ++r) {
+        RunRow(io.In<float>(0) + r * columns, io.Out<float>(0) + r * columns,
+               reinterpret_cast<double*>(scratch));
+      }
+    });
+  }
+
+  void RunRow(const float* in, float* out, double* squares_before) const {
+    squares_before[0] = 0;
+    for (int64_t c = 0; c < columns; ++c) {
+      squares_before[c + 1] = squares_before[c] + double{in[c]} * in[c];
+    }
+    for (int64_t c = 0; c < columns; ++c) {
+      const double squares = squares_before[std::min(c + radius + 1, columns)] -
+                             squares_before[std::max<int64_t>(c - radius, 0)];
+      const float base = bias + alpha * static_cast<float>(squares);
+      out[c] = beta == 0.5F ? in[c] / std::sqrt(base) : in[c] * std::pow(base, -beta);
+    }
+  }
+};
+
+}  // namespace
+
+OpRows RowOps() {
+  return {
+      Op<MapRows<SoftmaxRows>>("SOFTMAX", {kReal}, {kReal}),
+      Op<MapRows<LogSoftmaxRows>>("LOG_SOFTMAX", {kReal}, {SameAs(0)}),
+      Op<MapRows<UnitRows>>("L2_NORMALIZATION", {kReal}, {SameAs(0)}),
+      Op<LocalResponseNorm>("LOCAL_RESPONSE_NORMALIZATION", {kF32}, {kF32}),
+  };
+}
+
+}  // namespace tflserve

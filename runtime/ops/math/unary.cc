@@ -1,0 +1,124 @@
+// Operators that apply a function to each element of one tensor.
+#include <array>
+#include <numeric>
+
+#include "runtime/kernels/plain.h"
+#include "runtime/ops/math/functions.h"
+#include "runtime/ops/math/fused.h"
+#include "runtime/ops/math/numbers.h"
+
+namespace tflserve {
+namespace {
+
+using ByteTable = std::array<uint8_t, 256>;
+
+// The kernels of operators that are not functions of a real number.
+StatusOr<ElementwiseKernel> OtherKernel(const NodeInfo& node) {
+  if (node.op() == "LOGICAL_NOT") return NotKernel();
+  const DType from = node.input(0).type;
+  const DType to = node.output(0).type;
+  if (2 * ByteWidth(to) != ByteWidth(from)) return Invalid("{} has no parts of {}", from, to);
+  if (node.op() == "REAL") return ComplexPartKernel(ComplexPart::kReal, from);
+  if (node.op() == "IMAG") return ComplexPartKernel(ComplexPart::kImaginary, from);
+  return ComplexPartKernel(ComplexPart::kMagnitude, from);
+}
+
+void LookUp(const Operands& io, const uint8_t* table, int64_t count) {
+  ShareRanges(io, count, kBlockLength, [&](int64_t begin, int64_t end, std::byte* /*scratch*/) {
+    LookUpBytes(table, io.In<uint8_t>(0) + begin, io.Out<uint8_t>(0) + begin, end - begin);
+  });
+}
+
+struct Map {
+  enum class Route : uint8_t { kDirect, kThroughFloats, kTable };
+
+  struct Fixed {
+    Route route = Route::kDirect;
+    int in_width = 0;
+    int out_width = 0;
+    KernelCall call;
+    ThroughFloats floats;
+    ByteTable table{};
+
+    static StatusOr<Fixed> Create(NodeSetup& node) {
+      const Tensor& in = node.input(0);
+      Fixed fixed{.in_width = ByteWidth(in.type), .out_width = ByteWidth(node.output(0).type)};
+      const std::optional<UnaryOperator> entry = FindUnaryOperator(node.op(), node.options());
+      if (!entry) {
+        ASSIGN_OR_RETURN(fixed.call.kernel, OtherKernel(node));
+        return fixed;
+      }
+      fixed.call = {PlainUnaryKernel(entry->function, in.type), entry->coefficients};
+      // LiteRT negates stored integers, whatever they stand for.
+      const bool as_stored = !IsQuantized(in) || entry->function == Unary::kNeg;
+      if (fixed.call.kernel != nullptr && as_stored) return fixed;
+
+      fixed.call.kernel = UnaryKernel(entry->function);
+      ASSIGN_OR_RETURN(fixed.floats, ThroughFloats::Of(node));
+      if (fixed.floats.needs_buffer()) fixed.route = Route::kThroughFloats;
+      if (fixed.in_width == 1) {
+        std::iota(fixed.table.begin(), fixed.table.end(), 0);
+        fixed.MapThroughFloats(fixed.table.data(), fixed.table.data(), 0, fixed.table.size());
+        fixed.route = Route::kTable;
+      }
+      return fixed;
+    }
+
+    [[gnu::noinline]] void MapThroughFloats(const void* in, void* out, int64_t begin,
+                                            int64_t end) const {
+      alignas(kAlignment) float buffer[kBlockLength];
+      floats.Apply(in, out, begin, end, buffer, kBlockLength,
+                   [&](const float* x, float* y, int64_t count) { call(x, nullptr, y, count); });
+    }
+  };
+
+  const Fixed* fixed;
+  int64_t count;
+
+  static StatusOr<Map> Prepare(NodeShapes& node, const Fixed& fixed) {
+    ASSIGN_OR_RETURN(const int64_t count, ShapeLikeInput(node));
+    return Map{&fixed, count};
+  }
+
+  void Run(const Operands& io) const {
+    if (fixed->route == Route::kTable) return LookUp(io, fixed->table.data(), count);
+    ShareRanges(io, count, kBlockLength, [&](int64_t begin, int64_t end, std::byte* /*scratch*/) {
+      if (fixed->route != Route::kDirect) {
+        return fixed->MapThroughFloats(io.In(0), io.Out(0), begin, end);
+      }
+      fixed->call(io.In(0) + begin * fixed->in_width, nullptr, io.Out(0) + begin * fixed->out_width,
+                  end - begin);
+    });
+  }
+};
+
+struct MapByTable {
+  int64_t count;
+
+  static StatusOr<MapByTable> Prepare(NodeShapes& node) {
+    RETURN_IF_ERROR(node.ExpectShape(1, {ByteTable().size()}, "table"));
+    ASSIGN_OR_RETURN(const int64_t count, ShapeLikeInput(node));
+    return MapByTable{count};
+  }
+
+  void Run(const Operands& io) const { LookUp(io, io.In<uint8_t>(1), count); }
+};
+
+}  // namespace
+
+OpRows UnaryOps() {
+  OpRows rows = {
+      Op<Map>("LOGICAL_NOT", {kBool}, {kBool}),
+      Op<Map>("REAL", {kC64 | kC128}, {kF32 | kF64}),
+      Op<Map>("IMAG", {kC64 | kC128}, {kF32 | kF64}),
+      Op<Map>("COMPLEX_ABS", {kC64 | kC128}, {kF32 | kF64}),
+      Op<MapByTable>(kByteTableOp, {kBytes, kBytes}, {SameAs(1)}).Fused(),
+  };
+  for (const UnaryOperator& entry : UnaryOperators()) {
+    rows.push_back(Op<Map>(entry.name, {entry.types}, {SameAs(0)}));
+    if (entry.name == kSwishOp) rows.back().origin = Origin::kFused;
+  }
+  return rows;
+}
+
+}  // namespace tflserve
