@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/passes/edit/editor.h"
+
+namespace tflserve {
+
+// WHILE, IF, STABLEHLO_CASE or STABLEHLO_COMPOSITE: it does nothing but run its subgraphs.
+bool IsControlFlow(const Node& node);
+
+// The subgraphs that a signature can reach, each after all those that it calls.
+std::vector<int> CalleesFirst(const Graph& graph);
+
+// An amount of work or memory that hostile graphs must not be able to exceed.
+class Allowance {
+ public:
+  explicit Allowance(int64_t amount) : left_(amount) {}
+
+  // Takes `amount` if it is there, and nothing otherwise.
+  bool Spend(int64_t amount) {
+    if (amount > left_) return false;
+    left_ -= amount;
+    return true;
+  }
+
+ private:
+  int64_t left_;
+};
+
+// What all the passes together may add to one graph.
+struct Allowances {
+  Allowances(const Graph& graph, const PassOptions& options);
+
+  Allowance copied_nodes{0};      // Copies of subgraphs: inlining, and one for each call.
+  Allowance derived_bytes{0};     // Constants computed from other constants.
+  Allowance expanded_weights{0};  // Compressed weights as float32.
+};
+
+// A whole graph, open for editing, with the facts of all its tensors worked out.
+class GraphEditor {
+ public:
+  GraphEditor(Graph graph, const PassOptions& options, Allowances& allowances);
+
+  const PassOptions& options() const { return options_; }
+  Allowances& allowances() const { return allowances_; }
+  Symbols& symbols() { return symbols_; }
+
+  // As CalleesFirst had them when editing began.
+  std::span<const int> subgraphs() const { return order_; }
+  Editor& subgraph(int s) const { return *entries_[s].editor; }
+  bool pure(int s) const { return entries_[s].pure; }
+  // Whether some operator in it, or in what it calls, updates a tensor in place.
+  bool has_state(int s) const { return entries_[s].has_state; }
+  // Whether a single node is all that runs it, so that it may be fitted to that node.
+  bool exclusive(int s) const { return entries_[s].callers == 1 && !entries_[s].signature; }
+  bool is_signature(int s) const { return entries_[s].signature; }
+  // For a pass that copies a node which calls it.
+  void AddCaller(int s) { ++entries_[s].callers; }
+
+  void CountEdit() { ++edits_; }
+  int64_t edits() const { return edits_; }
+
+  // The graph as it is now, without the subgraphs that nothing calls.
+  Graph Build() const;
+
+ private:
+  struct Entry {
+    std::unique_ptr<Editor> editor;
+    int callers = 0;
+    bool signature = false;
+    bool pure = false;
+    bool has_state = false;
+  };
+
+  void Open(int s, Subgraph subgraph);
+
+  Graph shell_;  // All but the subgraphs.
+  const PassOptions& options_;
+  Allowances& allowances_;
+  Symbols symbols_;
+  std::vector<int> order_;
+  std::vector<Entry> entries_;
+  int64_t edits_ = 0;
+};
+
+}  // namespace tflserve
