@@ -2,6 +2,8 @@
 find_package(hwy REQUIRED)
 find_package(FlatBuffers NAMES FlatBuffers Flatbuffers flatbuffers REQUIRED)
 find_program(FLATC flatc REQUIRED)
+# FarmHash is linked in. KISS FFT, Random123 and gemmlowp are used only as headers.
+find_library(FARMHASH libfarmhash.a REQUIRED)
 
 set(schema_dir ${PROJECT_BINARY_DIR}/generated/runtime/format)
 add_custom_command(
@@ -14,7 +16,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(tflserve_runtime STATIC ${sources} ${schema_dir}/tflite_generated.h)
 target_link_libraries(tflserve_runtime PUBLIC
   absl::statusor absl::flat_hash_map absl::flat_hash_set absl::function_ref absl::strings
-  fmt::fmt hwy::hwy flatbuffers::flatbuffers Threads::Threads)
+  fmt::fmt hwy::hwy flatbuffers::flatbuffers ${FARMHASH} Threads::Threads)
 
 # The kernels' targets: AVX-512 with VNNI, AVX2, NEON, and Highway's portable vectors.
 set(skipped_targets "HWY_AVX3|HWY_SSE4|HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128")

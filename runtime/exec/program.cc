@@ -8,6 +8,7 @@
 #include "runtime/exec/flatten.h"
 #include "runtime/exec/machine.h"
 #include "runtime/exec/plan_cache.h"
+#include "runtime/ops/random/random.h"
 
 namespace tflserve {
 namespace {
@@ -103,6 +104,7 @@ Program::~Program() = default;
 StatusOr<std::shared_ptr<const Program>> Program::Compile(Graph graph, int64_t max_weight_bytes) {
   WeightStore weights(max_weight_bytes);
   WeightStore expanded(max_weight_bytes);
+  KeepRandomState(graph);
   ASSIGN_OR_RETURN(Variables variables, FindVariables(graph, weights));
   Compilation compilation{graph, variables, weights, expanded};
   RETURN_IF_ERROR(Within("CALL_ONCE", Initialize(compilation, variables, max_weight_bytes)));

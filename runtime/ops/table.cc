@@ -34,6 +34,15 @@ namespace tflserve {
   X(BilinearOps)           \
   /* Products */           \
   /* Recurrent, signal, detection and containers */ \
+  X(SpectrumOps)           \
+  X(MfccOps)               \
+  X(QuantizerAidOps)       \
+  X(DetectionOps)          \
+  X(NonMaxSuppressionOps)  \
+  X(RandomOps)             \
+  X(TextFeatureOps)        \
+  X(ListWritingOps)        \
+  X(ListReadingOps)        \
   /* End */
 // clang-format on
 
