@@ -103,7 +103,7 @@ class Inferrer {
     }
     outputs_.assign(instruction.outputs.size(), {});
     NodeShapes node(instruction.info(), inputs_, outputs_);
-    void* prepared = memory_.allocate(instruction.def->prepared_size);
+    void* prepared = memory_.allocate(instruction.def->PreparedSize(node));
     if (Status status = instruction.def->prepare(node, instruction.fixed.get(), prepared);
         !status.ok()) {
       return node.needs().wants_values || instruction.conditional ? OkStatus() : status;

@@ -99,7 +99,8 @@ class StepMaker {
       step.dynamic_index = static_cast<int>(plan_.prepared_offsets.size()) - 1;
       step.may_take = storage.may_take;
       const int64_t size =
-          RoundUp(static_cast<int64_t>(instruction.def->prepared_size), alignof(std::max_align_t));
+          RoundUp(static_cast<int64_t>(instruction.def->PreparedSize(instruction.info())),
+                  alignof(std::max_align_t));
       plan_.prepared_offsets.push_back(plan_.prepared_offsets.back() + size);
     }
 

@@ -12,6 +12,10 @@
 //     // it is quick and does not allocate. It has the second parameter only if there is a Fixed.
 //     static StatusOr<Gather> Prepare(NodeShapes& node, const Fixed& fixed);
 //
+//     // Optional. With this member, Prepare's last parameter is room for a number for each input
+//     // or each output, which lasts as long as the struct does.
+//     std::span<int64_t> per_operand;
+//
 //     // Writes every byte of every output. Returns Status, or void if it cannot fail. It is not
 //     // called when all outputs are empty and of fixed width.
 //     Status Run(const Operands& io) const;
@@ -127,7 +131,8 @@ struct OpDef {
   bool impure = false;
 
   // The operator's struct, with its type erased. All null for control flow, which becomes jumps.
-  size_t prepared_size = 0;
+  size_t struct_size = 0;
+  size_t size_per_operand = 0;
   StatusOr<std::shared_ptr<const void>> (*create)(NodeSetup&) = nullptr;
   Status (*prepare)(NodeShapes&, const void* fixed, void* prepared) = nullptr;
   bool (*run)(const void* prepared, const Operands&, Status& failure) = nullptr;
@@ -144,6 +149,11 @@ struct OpDef {
   OpDef&& ShapesOnly() && { return Set(shapes_only, true); }
   // It has effects, or its result does not follow from its inputs: never folded, merged or dropped.
   OpDef&& Impure() && { return Set(impure, true); }
+
+  // The memory that `prepare` needs for `node`.
+  size_t PreparedSize(const NodeInfo& node) const {
+    return struct_size + size_per_operand * std::max(node.input_count(), node.output_count());
+  }
 
   // The slot for input `k`, which must be a position that the row allows.
   const Slot& input_slot(size_t k) const { return inputs[std::min(k, inputs.size() - 1)]; }
@@ -164,6 +174,11 @@ concept HasFixed = requires {
 };
 
 template <typename T>
+concept HasPerOperand = requires(T op) {
+  op.per_operand;
+};
+
+template <typename T>
 StatusOr<std::shared_ptr<const void>> Create(NodeSetup& node) {
   ASSIGN_OR_RETURN(auto fixed, T::Fixed::Create(node));
   return std::shared_ptr<const void>(
@@ -173,11 +188,19 @@ StatusOr<std::shared_ptr<const void>> Create(NodeSetup& node) {
 
 template <typename T>
 Status Prepare(NodeShapes& node, [[maybe_unused]] const void* fixed, void* prepared) {
-  StatusOr<T> op = [&] {
+  const auto prepare = [&](const auto&... more) -> StatusOr<T> {
     if constexpr (HasFixed<T>) {
-      return T::Prepare(node, *static_cast<const typename T::Fixed*>(fixed));
+      return T::Prepare(node, *static_cast<const typename T::Fixed*>(fixed), more...);
     } else {
-      return T::Prepare(node);
+      return T::Prepare(node, more...);
+    }
+  };
+  StatusOr<T> op = [&] {
+    if constexpr (HasPerOperand<T>) {
+      auto* after_struct = reinterpret_cast<int64_t*>(static_cast<T*>(prepared) + 1);
+      return prepare(std::span(after_struct, std::max(node.input_count(), node.output_count())));
+    } else {
+      return prepare();
     }
   }();
   if (!op.ok()) return std::move(op).status();
@@ -204,7 +227,8 @@ OpDef Op(std::string_view name, std::initializer_list<Slot> inputs,
          std::initializer_list<Slot> outputs) {
   static_assert(std::is_trivially_destructible_v<T> && alignof(T) <= alignof(std::max_align_t));
   OpDef def(name, inputs, outputs);
-  def.prepared_size = sizeof(T);
+  def.struct_size = sizeof(T);
+  if constexpr (op_internal::HasPerOperand<T>) def.size_per_operand = sizeof(int64_t);
   def.prepare = &op_internal::Prepare<T>;
   if constexpr (op_internal::HasFixed<T>) def.create = &op_internal::Create<T>;
   if constexpr (requires { &T::Run; }) def.run = &op_internal::Run<T>;

@@ -11,15 +11,13 @@
 namespace tflserve {
 namespace {
 
-constexpr int kMaxParts = 128;
-
 // A tensor seen as rows, each made of one run from every part.
 struct Partition {
   Target target;
   int64_t rows = 0;
   int64_t row_length = 0;
   int parts = 0;
-  std::array<int64_t, kMaxParts> table;
+  std::span<int64_t> per_operand;  // The length of each part's run.
 };
 
 // The base of operators whose inputs are the parts.
@@ -29,8 +27,8 @@ struct Joining : Partition {
     rows = out.Count(0, axis);
     row_length = out.Count(axis, out.rank());
     parts = node.input_count();
-    if (parts > kMaxParts) return Unsupported("{} inputs; the limit is {}", parts, kMaxParts);
-    for (int k = 0; k < parts; ++k) table[k] = node.shape(k).Count(axis, node.shape(k).rank());
+    for (int k = 0; k < parts; ++k)
+      per_operand[k] = node.shape(k).Count(axis, node.shape(k).rank());
     return OkStatus();
   }
 
@@ -38,14 +36,14 @@ struct Joining : Partition {
     if (rows != 1 || target.width == 0) return;
     node.AllowInPlace(0);
     int64_t start = 0;
-    for (int k = 0; k < parts; start += table[k++]) node.InputIsPart(k, start * target.width);
+    for (int k = 0; k < parts; start += per_operand[k++]) node.InputIsPart(k, start * target.width);
   }
 
   Status Run(const Operands& io) const {
     const Writer out(io, target);
     int64_t start = 0;
-    for (int k = 0; k < parts; start += table[k++]) {
-      out.CopyRows(io.In(k), 0, start, {rows, table[k], row_length}, table[k]);
+    for (int k = 0; k < parts; start += per_operand[k++]) {
+      out.CopyRows(io.In(k), 0, start, {rows, per_operand[k], row_length}, per_operand[k]);
     }
     return out.Finish();
   }
@@ -104,7 +102,8 @@ struct Concatenation : Joining {
     return true;
   }
 
-  static StatusOr<Concatenation> Prepare(NodeShapes& node, const Fixed& fixed) {
+  static StatusOr<Concatenation> Prepare(NodeShapes& node, const Fixed& fixed,
+                                         std::span<int64_t> lengths) {
     const Shape& first = node.shape(0);
     Shape out = first.rank() == 0 ? Shape{1} : first;  // Scalars join into a vector.
     ASSIGN_OR_RETURN(const int axis, ResolveAxis(fixed.axis, out.rank()));
@@ -117,6 +116,7 @@ struct Concatenation : Joining {
       out[axis] += part.rank() == 0 ? 1 : part[axis];
     }
     Concatenation op;
+    op.per_operand = lengths;
     RETURN_IF_ERROR(op.Plan(node, out, axis));
     op.rescalings = fixed.rescalings;
     if (op.rescalings.empty()) op.OfferParts(node);
@@ -128,10 +128,10 @@ struct Concatenation : Joining {
     int k = 0;
     int64_t start = 0;
     for (const Rescaling& rescaling : rescalings) {
-      while (k < rescaling.input) start += table[k++];
-      for (int64_t row = 0; row < rows && table[k] != 0; ++row) {
+      while (k < rescaling.input) start += per_operand[k++];
+      for (int64_t row = 0; row < rows && per_operand[k] != 0; ++row) {
         uint8_t* run = io.Out<uint8_t>(0) + row * row_length + start;
-        LookUpBytes(rescaling.bytes.data(), run, run, table[k]);
+        LookUpBytes(rescaling.bytes.data(), run, run, per_operand[k]);
       }
     }
     return OkStatus();
@@ -149,7 +149,7 @@ struct AxisOption {
 struct Pack : Joining {
   using Fixed = AxisOption;
 
-  static StatusOr<Pack> Prepare(NodeShapes& node, const Fixed& fixed) {
+  static StatusOr<Pack> Prepare(NodeShapes& node, const Fixed& fixed, std::span<int64_t> lengths) {
     const Shape& part = node.shape(0);
     ASSIGN_OR_RETURN(const int axis, ResolveAxis(fixed.axis, part.rank() + 1));
     for (int k = 1; k < node.input_count(); ++k) {
@@ -159,6 +159,7 @@ struct Pack : Joining {
       }
     }
     Pack op;
+    op.per_operand = lengths;
     RETURN_IF_ERROR(
         op.Plan(node, Join(part.Before(axis), node.input_count(), part.From(axis)), axis));
     op.OfferParts(node);
@@ -178,12 +179,11 @@ struct Splitting : Partition {
     rows = in.Count(0, axis);
     row_length = in.Count(axis, in.rank());
     parts = node.output_count();
-    if (parts > kMaxParts) return Unsupported("{} outputs; the limit is {}", parts, kMaxParts);
     int64_t start = 0;
-    for (int k = 0; k < parts; start += table[k++]) {
+    for (int k = 0; k < parts; start += per_operand[k++]) {
       const Shape shape = part(k);
       RETURN_IF_ERROR(node.SetOutputShape(k, shape));
-      table[k] = shape.Count(axis, shape.rank());
+      per_operand[k] = shape.Count(axis, shape.rank());
       if (rows == 1 && target.width != 0) node.OutputIsSlice(k, source, start * target.width);
     }
     return OkStatus();
@@ -191,9 +191,9 @@ struct Splitting : Partition {
 
   Status Run(const Operands& io) const {
     int64_t start = 0;
-    for (int k = 0; k < parts; start += table[k++]) {
-      const Writer out(io, {rows * table[k], target.type, target.width}, k);
-      out.CopyRows(io.In(source), start, 0, {rows, row_length, table[k]}, table[k]);
+    for (int k = 0; k < parts; start += per_operand[k++]) {
+      const Writer out(io, {rows * per_operand[k], target.type, target.width}, k);
+      out.CopyRows(io.In(source), start, 0, {rows, row_length, per_operand[k]}, per_operand[k]);
       RETURN_IF_ERROR(out.Finish());
     }
     return OkStatus();
@@ -203,7 +203,8 @@ struct Splitting : Partition {
 struct Unpack : Splitting {
   using Fixed = AxisOption;
 
-  static StatusOr<Unpack> Prepare(NodeShapes& node, const Fixed& fixed) {
+  static StatusOr<Unpack> Prepare(NodeShapes& node, const Fixed& fixed,
+                                  std::span<int64_t> lengths) {
     const Shape& in = node.shape(0);
     ASSIGN_OR_RETURN(const int axis, ResolveAxis(fixed.axis, in.rank()));
     if (in[axis] != node.output_count()) {
@@ -212,13 +213,14 @@ struct Unpack : Splitting {
     }
     const Shape part = Join(in.Before(axis), in.After(axis));
     Unpack op;
+    op.per_operand = lengths;
     RETURN_IF_ERROR(op.Plan(node, 0, axis, [&](int) { return part; }));
     return op;
   }
 };
 
 struct Split : Splitting {
-  static StatusOr<Split> Prepare(NodeShapes& node) {
+  static StatusOr<Split> Prepare(NodeShapes& node, std::span<int64_t> lengths) {
     const Shape& in = node.shape(1);
     ASSIGN_OR_RETURN(const int64_t requested, node.Int(0));
     ASSIGN_OR_RETURN(const int axis, ResolveAxis(requested, in.rank()));
@@ -228,6 +230,7 @@ struct Split : Splitting {
     }
     const Shape part = in.With(axis, in[axis] / node.output_count());
     Split op;
+    op.per_operand = lengths;
     RETURN_IF_ERROR(op.Plan(node, 1, axis, [&](int) { return part; }));
     return op;
   }
@@ -235,7 +238,7 @@ struct Split : Splitting {
 
 // One size may be -1, for whatever the others leave.
 struct SplitV : Splitting {
-  static StatusOr<SplitV> Prepare(NodeShapes& node) {
+  static StatusOr<SplitV> Prepare(NodeShapes& node, std::span<int64_t> lengths) {
     const Shape& in = node.shape(0);
     RETURN_IF_ERROR(node.ExpectShape(1, {node.output_count()}, "list of sizes"));
     ASSIGN_OR_RETURN(const TensorView values, node.Values(1));
@@ -253,6 +256,7 @@ struct SplitV : Splitting {
       return Invalid("the sizes add up to {}; expected {}", in[axis] - left, in[axis]);
     }
     SplitV op;
+    op.per_operand = lengths;
     RETURN_IF_ERROR(op.Plan(
         node, 0, axis, [&](int k) { return in.With(axis, sizes[k] == -1 ? left : sizes[k]); }));
     return op;
@@ -262,10 +266,9 @@ struct SplitV : Splitting {
 }  // namespace
 
 OpRows JoinOps() {
-  constexpr Slot kParts = Repeated({.types = kMovable.types, .same_as = 0});
   return {
-      Op<Concatenation>("CONCATENATION", {kParts}, {SameAs(0)}),
-      Op<Pack>("PACK", {kParts}, {SameAs(0)}),
+      Op<Concatenation>("CONCATENATION", {kMovable, Optional(Repeated(SameAs(0)))}, {SameAs(0)}),
+      Op<Pack>("PACK", {kMovable, Optional(Repeated(SameAs(0)))}, {SameAs(0)}),
       Op<Unpack>("UNPACK", {kMovable}, {Repeated(SameAs(0))}),
       Op<Split>("SPLIT", {kIndex, kMovable}, {Repeated(SameAs(1))}),
       Op<SplitV>("SPLIT_V", {kMovable, kIndex, kIndex}, {Repeated(SameAs(0))}),

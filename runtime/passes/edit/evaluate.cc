@@ -83,7 +83,7 @@ std::optional<Forecast> Prepare(const Editor& edit, int n) {
 
   std::vector<NodeShapes::Output> outputs(node.outputs.size());
   NodeShapes shapes(info, inputs, outputs);
-  std::vector<std::max_align_t> prepared(def->prepared_size / sizeof(std::max_align_t) + 1);
+  std::vector<std::max_align_t> prepared(def->PreparedSize(shapes) / sizeof(std::max_align_t) + 1);
   if (!def->prepare(shapes, fixed->get(), prepared.data()).ok()) return std::nullopt;
   Forecast forecast{.work = shapes.needs().work};
   for (const NodeShapes::Output& output : outputs) forecast.shapes.push_back(output.shape);
