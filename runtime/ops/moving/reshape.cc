@@ -70,7 +70,7 @@ struct ExpandDims {
   }
 };
 
-// A cast to a wider type copies, because its input may not be aligned for that type.
+// A cast to another width copies: sharing memory with a narrow type could misalign the wide one.
 struct Bitcast {
   int64_t bytes;
 
@@ -86,9 +86,8 @@ struct Bitcast {
                        in, to / from, node.output(0).type, node.input(0).type);
       }
       out = in.Before(in.rank() - 1);
-    } else {
-      node.OutputIsSlice(0, 0, 0);
     }
+    if (from == to) node.OutputIsSlice(0, 0, 0);
     RETURN_IF_ERROR(node.SetOutputShape(0, out));
     return Bitcast{in.Count() * from};
   }

@@ -154,6 +154,7 @@ struct SparseToDense : Scattering {
   static StatusOr<SparseToDense> Prepare(NodeShapes& node) {
     const Shape& indices = node.shape(0);
     ASSIGN_OR_RETURN(const Shape out, node.Ints(1));
+    if (out.rank() == 0) return Invalid("the dense shape is []; expected at least one dimension");
     if (indices.rank() > 2 || (indices.rank() == 2 ? indices.Last() : 1) != out.rank()) {
       return Invalid("the indices have shape {}; expected [n,{}], to index {}", indices, out.rank(),
                      out);

@@ -50,6 +50,10 @@ TEST(Bitcast, AddsOrRemovesAnAxisForTheWidth) {
               FailsWith("a last dimension of 2"));
 }
 
+TEST(Bitcast, KeepsTheBits) {
+  EXPECT_THAT(RunOp("BITCAST", {F32({1}, {1})}, {}, {kInt32}), Yields(I32({1}, {0x3f800000})));
+}
+
 TEST(Shape, DescribesEmptyTensorsToo) {
   EXPECT_THAT(RunOp("SHAPE", {Iota({2, 0, 3})}, {}, {kInt64}), Yields(I64({3}, {2, 0, 3})));
   EXPECT_THAT(RunOp("RANK", {Iota({2, 0, 3})}, {}, {kInt32}), Yields(I32({}, {3})));
