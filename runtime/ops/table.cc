@@ -26,6 +26,7 @@ namespace tflserve {
   /* Arithmetic */         \
   X(UnaryOps)              \
   X(BinaryOps)             \
+  X(ChainOps)              \
   X(ConvertOps)            \
   X(RowOps)                \
   X(ReduceOps)             \

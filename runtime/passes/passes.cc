@@ -6,6 +6,7 @@
 #include "runtime/graph/validate.h"
 #include "runtime/ops/check.h"
 #include "runtime/passes/edit/graph_editor.h"
+#include "runtime/passes/math/math_fusions.h"
 
 namespace tflserve {
 namespace {
@@ -28,10 +29,14 @@ constexpr Pass kSimplifications[] = {
 // nodes.
 constexpr Pass kFusions[] = {
     // Spelled-out functions: layer norm, GELU, swish.
+    {"layer norms", FuseLayerNorms},
+    {"activations", FuseActivations},
 
     // Attention, and products with their padding, activation and residual add.
 
     // Chains of whatever elementwise operators are left.
+    {"byte tables", FuseByteTables},
+    {"elementwise chains", FuseElementwiseChains},
 
     {"dead code", RemoveDeadCode},
 };

@@ -4,6 +4,7 @@
 
 #include "runtime/kernels/normalize.h"
 #include "runtime/kernels/softmax.h"
+#include "runtime/ops/math/fused.h"
 #include "runtime/ops/math/numbers.h"
 
 namespace tflserve {
@@ -83,6 +84,41 @@ struct UnitRows {
   }
 };
 
+struct LayerNormOp {
+  LayerNorm norm;
+  bool has_gain;
+  bool has_bias;
+  int64_t rows;
+  int64_t columns;
+
+  static StatusOr<LayerNormOp> Prepare(NodeShapes& node) {
+    const Options& options = node.options();
+    const Shape& in = node.shape(0);
+    ASSIGN_OR_RETURN(const int axis, ResolveAxis(options.Int("axis"), in.rank()));
+    const int64_t columns = in.Count(axis, in.rank());
+    for (const int k : {1, 2}) {
+      if (node.has_input(k)) RETURN_IF_ERROR(node.ExpectShape(k, {columns}, "gain or bias"));
+    }
+    ASSIGN_OR_RETURN(const int64_t count, ShapeLikeInput(node));
+    node.SetWork(8 * count);
+    return LayerNormOp{{.centered = options.Flag("centered"), .epsilon = options.Float("epsilon")},
+                       node.has_input(1),
+                       node.has_input(2),
+                       in.Count(0, axis),
+                       columns};
+  }
+
+  void Run(const Operands& io) const {
+    LayerNorm call = norm;
+    if (has_gain) call.gain = io.In<float>(1);
+    if (has_bias) call.bias = io.In<float>(2);
+    ShareRanges(io, rows, 1, [&](int64_t begin, int64_t end, std::byte* /*scratch*/) {
+      NormalizeLayers(call, io.In<float>(0) + begin * columns, io.Out<float>(0) + begin * columns,
+                      end - begin, columns);
+    });
+  }
+};
+
 // x / (bias + alpha * the sum of squares within `radius` of it)^beta
 struct LocalResponseNorm {
   int64_t rows;
@@ -136,6 +172,7 @@ OpRows RowOps() {
       Op<MapRows<SoftmaxRows>>("SOFTMAX", {kReal}, {kReal}),
       Op<MapRows<LogSoftmaxRows>>("LOG_SOFTMAX", {kReal}, {SameAs(0)}),
       Op<MapRows<UnitRows>>("L2_NORMALIZATION", {kReal}, {SameAs(0)}),
+      Op<LayerNormOp>(kLayerNormOp, {kF32, Optional(kF32), Optional(kF32)}, {kF32}).Fused(),
       Op<LocalResponseNorm>("LOCAL_RESPONSE_NORMALIZATION", {kF32}, {kF32}),
   };
 }

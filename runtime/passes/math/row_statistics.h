@@ -1,0 +1,38 @@
+// Recognizing the statistics that a normalization takes of each row of a float32 tensor.
+#pragma once
+
+#include <optional>
+
+#include "runtime/passes/edit/editor.h"
+
+namespace tflserve {
+
+// A tensor seen as rows, each of which is all its axes from `axis` on.
+struct Rows {
+  int tensor = kAbsent;
+  int axis = 0;
+
+  bool operator==(const Rows&) const = default;
+};
+
+// The mean square of each row, or if `centered` its variance, plus `epsilon`.
+struct Spread {
+  Rows rows;
+  bool centered = false;
+  float epsilon = 0;
+};
+
+// These two look through reshapes, so they tell the values of `t` and their order, not its shape.
+std::optional<Rows> AsRowMeans(const Editor& edit, int t);
+std::optional<Spread> AsRowSpreads(const Editor& edit, int t);
+
+// Whether `t` has the shape of the tensor, but for 1s in place of each row.
+bool HasOneValuePerRow(const Editor& edit, int t, Rows rows);
+
+// The producer of `t`, if it is this float32 operator and has no activation.
+const Node* Plain(const Editor& edit, int t, std::string_view op);
+
+// The value of a float32 constant with one element.
+std::optional<float> SingleFloat(const Editor& edit, int t);
+
+}  // namespace tflserve
