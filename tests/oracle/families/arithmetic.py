@@ -6,12 +6,14 @@ from builder import Model, Type, options
 from family import Dice, generates
 
 QUANTIZED = ("int8", "uint8", "int16")
-SHAPES = ([], [1], [37], [5, 3], [2, 1100], [3, 41, 3], [2, 3, 9, 17], [2, 1, 3, 4, 5])
+SHAPES = ([], [1], [37], [5, 3], [2, 1100], [3, 41, 3], [2, 3, 9, 17])
 
 
-def broadcasting_shapes(dice: Dice) -> list[list[int]]:
-    whole = dice.pick(*SHAPES[:-1])
+def broadcasting_shapes(dice: Dice, op: str = "") -> list[list[int]]:
+    whole = dice.pick(*SHAPES)
     part = [1 if dice.chance(0.4) else dim for dim in whole][dice.integer(0, len(whole)) :]
+    if op == "PRELU":
+        return [whole, part]
     other = [1 if dice.chance(0.15) else dim for dim in whole]
     return dice.pick([whole, whole], [other, part], [part, other])
 
@@ -48,7 +50,7 @@ BINARY_TYPES = {
 def binary(m: Model, dice: Dice) -> None:
     op = dice.pick(*BINARY_TYPES)
     kind = dice.pick(*BINARY_TYPES[op])
-    a, b = (dice.values(shape, kind) for shape in broadcasting_shapes(dice))
+    a, b = (dice.values(shape, kind) for shape in broadcasting_shapes(dice, op))
     if "DIV" in op or "MOD" in op:
         b = nonzero(b)
     if op == "RIGHT_SHIFT":
@@ -75,7 +77,7 @@ def quantized_binary(m: Model, dice: Dice) -> None:
     op = dice.pick("ADD", "SUB", "MUL", "ADD", "SUB", "MUL", "SQUARED_DIFFERENCE", "PRELU")
     name = dice.pick(*{"SQUARED_DIFFERENCE": ["int8"], "PRELU": QUANTIZED[:2]}.get(op, QUANTIZED))
     kinds = [dice.quantized(name) for _ in range(3)]
-    shapes = broadcasting_shapes(dice)
+    shapes = broadcasting_shapes(dice, op)
     inputs = [m.input(dice.values(shapes[k], name), kinds[k]) for k in range(2)]
     m.output(m.op(op, inputs, activation_of(op, dice), kinds[2]))
 
