@@ -69,6 +69,12 @@ HWY_INLINE VF32 LoadAsFloats(const T* from, Length length) {
 // Stores integers that are within the range of T, which has 8 or 16 bits.
 template <typename T, typename Length>
 HWY_INLINE void StoreNarrowed(VI32 v, T* to, Length length) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  // Highway 1.0.3's TruncateTo puts bytes in the wrong lanes on this target.
+  if constexpr (sizeof(T) == 1) {
+    return StoreLanes(hn::Vec128<T>{_mm512_maskz_cvtepi32_epi8(0xFFFF, v.raw)}, to, length);
+  }
+#endif
   using Unsigned = std::make_unsigned_t<T>;
   const auto low_bits =
       hn::TruncateTo(hn::Rebind<Unsigned, F32>(), hn::BitCast(hn::RebindToUnsigned<F32>(), v));

@@ -21,7 +21,7 @@ constexpr int kLengths[] = {0, 1, 3, 4, 5, 8, 15, 16, 17, 63, 64, 65, 200};
 
 // Floats of every magnitude, a close grid around 0, and the special ones.
 std::vector<float> AllSortsOfFloats() {
-  std::vector<float> all = {0,     -0.0F, kInfinity, -kInfinity,  kNan,  0.5F,  1.5F,
+  std::vector<float> all = {0,    -0.0F, kInfinity, -kInfinity,  kNan,  0.5F, 1.5F,
                             2.5F, -0.5F, 88.7F,     0.49999997F, 88.8F, -103, 8388609};
   for (uint32_t bits = 1; bits < 0x7F800000; bits += 999'983) {
     all.insert(all.end(), {std::bit_cast<float>(bits), -std::bit_cast<float>(bits)});
@@ -39,8 +39,8 @@ bool Close(float found, double exact, double allowed) {
 struct UnaryCase {
   Unary function;
   double (*exact)(double);
-  double error = 0;         // As a share of the result.
-  double error_of_x = 0;    // As a share of the argument.
+  double error = 0;       // As a share of the result.
+  double error_of_x = 0;  // As a share of the argument.
   double least_error = 0;
 };
 
@@ -158,8 +158,13 @@ TEST(BinaryKernels, MatchPlainArithmetic) {
 }
 
 TEST(BinaryKernels, RequantizeSumsAndProductsOfBytes) {
-  const Coefficients c{.low = -100, .high = 120, .a_scale = 0.5F, .b_scale = -0.125F,
-                       .a_zero = 3, .b_zero = -7, .out_zero = 5};
+  const Coefficients c{.low = -100,
+                       .high = 120,
+                       .a_scale = 0.5F,
+                       .b_scale = -0.125F,
+                       .a_zero = 3,
+                       .b_zero = -7,
+                       .out_zero = 5};
   ForEachTarget([&] {
     for (const int length : kLengths) {
       const Array a = Random(DType::kInt8, {length}, 1);
@@ -167,7 +172,8 @@ TEST(BinaryKernels, RequantizeSumsAndProductsOfBytes) {
       std::vector<int8_t> sums(length);
       std::vector<int8_t> products(length);
       QuantizedSumKernel(DType::kInt8)(a.data.data(), b.data.data(), sums.data(), length, c);
-      QuantizedProductKernel(DType::kInt8)(a.data.data(), b.data.data(), products.data(), length, c);
+      QuantizedProductKernel(DType::kInt8)(a.data.data(), b.data.data(), products.data(), length,
+                                           c);
       for (int i = 0; i < length; ++i) {
         const double x = (a.data.as<int8_t>()[i] - 3) * 0.5;
         const double y = (b.data.as<int8_t>()[i] + 7) * -0.125;
@@ -183,7 +189,8 @@ int64_t SourceOf(const Shape& operand, const Shape& result, int64_t index) {
   const Shape padded = operand.PaddedTo(result.rank());
   int64_t source = 0;
   for (int axis = 0; axis < result.rank(); ++axis) {
-    source = source * padded[axis] + index / result.After(axis).Count() % result[axis] % padded[axis];
+    source =
+        source * padded[axis] + index / result.After(axis).Count() % result[axis] % padded[axis];
   }
   return source;
 }
@@ -204,14 +211,16 @@ TEST(Broadcasting, GivesEachBlockItsOperands) {
       std::vector<int16_t> positions(operand.Count());
       std::iota(positions.begin(), positions.end(), 0);
       std::vector<std::byte> buffer(2 * longest + Broadcasting::kSlackBytes);
-      OperandReader reader(1, reinterpret_cast<const std::byte*>(positions.data()), 2, buffer.data());
+      OperandReader reader(1, reinterpret_cast<const std::byte*>(positions.data()), 2,
+                           buffer.data());
 
       int64_t done = 0;
       const auto check = [&](const Broadcasting::Block& block) {
         ASSERT_EQ(block.start, done);
         ASSERT_LE(block.length, longest);
         const auto* values = reinterpret_cast<const int16_t*>(reader.Read(loop, block));
-        for (int64_t i = 0; i < block.length; ++i) ASSERT_EQ(values[i], SourceOf(operand, result, done++));
+        for (int64_t i = 0; i < block.length; ++i)
+          ASSERT_EQ(values[i], SourceOf(operand, result, done++));
       };
       const auto split = static_cast<int64_t>(random() % loop.blocks());
       loop.ForEachBlock(0, split, check);
@@ -242,8 +251,9 @@ TEST(Convert, QuantizesWithTiesAwayFromZeroAndSaturates) {
 
 TEST(Convert, RoundsSmallFloatsToEven) {
   ForEachTarget([] {
-    EXPECT_THAT(Encoded<uint16_t>({DType::kFloat16}, {1, 2049, 2051, 65519, 65520, -0x1p-24F, 0x1p-25F}),
-                ::testing::ElementsAre(0x3C00, 0x6800, 0x6802, 0x7BFF, 0x7C00, 0x8001, 0));
+    EXPECT_THAT(
+        Encoded<uint16_t>({DType::kFloat16}, {1, 2049, 2051, 65519, 65520, -0x1p-24F, 0x1p-25F}),
+        ::testing::ElementsAre(0x3C00, 0x6800, 0x6802, 0x7BFF, 0x7C00, 0x8001, 0));
     EXPECT_THAT(Encoded<uint16_t>({DType::kBfloat16}, {1, 257, 259, -kInfinity, kNan}),
                 ::testing::ElementsAre(0x3F80, 0x4380, 0x4382, 0xFF80, 0x7FC0));
     EXPECT_THAT(Encoded<uint8_t>({DType::kFloat8E4m3}, {1, 448, 464, 465, -0x1p-9F}),
@@ -255,8 +265,9 @@ TEST(Convert, RoundsSmallFloatsToEven) {
 
 TEST(Convert, GivesBackEveryStoredValue) {
   using enum DType;
-  const Encoding encodings[] = {{kFloat16},      {kBfloat16},        {kFloat8E4m3},    {kFloat8E5m2},
-                                {kInt8, 0.3F, -9}, {kUint8, 7, 131}, {kInt16, 1e-3F, 0}};
+  const Encoding encodings[] = {{kFloat16},        {kBfloat16},       {kFloat8E4m3},
+                                {kFloat8E5m2},     {kInt8, 0.3F, -9}, {kUint8, 7, 131},
+                                {kInt16, 1e-3F, 0}};
   std::vector<uint16_t> stored(65535);
   std::iota(stored.begin(), stored.end(), 0);
   ForEachTarget([&] {
@@ -269,7 +280,8 @@ TEST(Convert, GivesBackEveryStoredValue) {
       for (size_t i = 0; i < reals.size(); ++i) {
         if (std::isnan(reals[i])) continue;
         ASSERT_EQ(std::memcmp(reinterpret_cast<char*>(stored.data()) + i * width,
-                              reinterpret_cast<char*>(again.data()) + i * width, width), 0)
+                              reinterpret_cast<char*>(again.data()) + i * width, width),
+                  0)
             << ToString(encoding.type) << " " << reals[i];
       }
     }

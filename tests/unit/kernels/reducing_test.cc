@@ -123,14 +123,17 @@ void CheckReductions(DType type, AroundAxis shape) {
   const Array in = Random(type, {shape.outer, shape.length, shape.inner}, 1);
   const Doubles values = in.Numbers();
   const auto reduced = [&](ReduceKernel kernel, DType result) {
-    return Written(result, shape.outer * shape.inner, [&](void* out) { kernel(in.data.data(), out, shape); });
+    return Written(result, shape.outer * shape.inner,
+                   [&](void* out) { kernel(in.data.data(), out, shape); });
   };
   const auto places = [&](Reduction reduction) {
     return Written(DType::kInt32, shape.outer * shape.inner, [&](void* out) {
       FindExtremes(reduction, type, in.data.data(), static_cast<int32_t*>(out), shape);
     });
   };
-  const auto along = [&](double (*summary)(const Doubles&)) { return AlongAxis(values, shape, summary); };
+  const auto along = [&](double (*summary)(const Doubles&)) {
+    return AlongAxis(values, shape, summary);
+  };
 
   ExpectNear(BitWidth(type) < 32 ? reduced(WideningSumKernel(type), DType::kFloat32)
                                  : reduced(FindReduceKernel(Reduction::kSum, type), type),
@@ -146,9 +149,11 @@ void CheckReductions(DType type, AroundAxis shape) {
               return static_cast<double>(std::ranges::min_element(c) - c.begin());
             }));
   if (type != DType::kFloat32) return;
-  ExpectNear(reduced(FindReduceKernel(Reduction::kProduct, type), type), along([](const Doubles& c) {
+  ExpectNear(reduced(FindReduceKernel(Reduction::kProduct, type), type),
+             along([](const Doubles& c) {
                return std::reduce(c.begin(), c.end(), 1.0, std::multiplies());
-             }), 1e-6);
+             }),
+             1e-6);
 }
 
 TEST(ReduceKernels, MatchPlainLoops) {
@@ -191,7 +196,8 @@ Doubles PoolPlainly(const Pooling& p, const Doubles& image) {
     const double real = p.kind == PoolKind::kMax       ? std::ranges::max(values)
                         : p.kind == PoolKind::kAverage ? Total(values, Same) / count
                                                        : std::sqrt(Total(values, Square) / count);
-    results[i] = std::clamp<double>(p.type == DType::kFloat32 ? real : std::round(real), p.low, p.high);
+    results[i] =
+        std::clamp<double>(p.type == DType::kFloat32 ? real : std::round(real), p.low, p.high);
   }
   return results;
 }
@@ -199,24 +205,35 @@ Doubles PoolPlainly(const Pooling& p, const Doubles& image) {
 TEST(PoolKernels, MatchPlainLoopsDirectlyAndBySliding) {
   using enum DType;
   std::mt19937 random(1);
-  const auto window = [&] { return *Window::Make(1 + random() % 6, 1 + random() % 5, 1 + random() % 3, 1, 0); };
+  const auto window = [&] {
+    return *Window::Make(1 + random() % 6, 1 + random() % 5, 1 + random() % 3, 1, 0);
+  };
   ForEachTarget([&] {
     for (int trial = 0; trial < 60; ++trial) {
       const DType type = std::array{kFloat32, kFloat32, kInt8, kUint8, kInt16}[trial % 5];
       const bool real = type == kFloat32;
-      const Pooling p{static_cast<PoolKind>(random() % (real ? 3 : 2)), type, window(), window(),
-                      kLengths[trial % 12], real ? -0.5F : 1, real ? 0.9F : 120};
+      const Pooling p{static_cast<PoolKind>(random() % (real ? 3 : 2)),
+                      type,
+                      window(),
+                      window(),
+                      kLengths[trial % 12],
+                      real ? -0.5F : 1,
+                      real ? 0.9F : 120};
       const Array image = Random(type, {p.y.input, p.x.input, p.channels}, trial);
       const Doubles expected = PoolPlainly(p, image.Numbers());
-      ExpectNear(Written(type, std::ssize(expected), [&](std::byte* out) {
-                   for (int64_t row = p.y.output - 1; row >= 0; --row) {
-                     PoolRow(p, image.data.data(), row, out + ByteSize(type, row * p.x.output * p.channels));
-                   }
-                 }), expected, 1e-6);
-      std::vector<std::byte> scratch(SlidingScratchBytes(p));
       ExpectNear(Written(type, std::ssize(expected),
-                         [&](void* out) { PoolBySliding(p, image.data.data(), out, scratch.data()); }),
+                         [&](std::byte* out) {
+                           for (int64_t row = p.y.output - 1; row >= 0; --row) {
+                             PoolRow(p, image.data.data(), row,
+                                     out + ByteSize(type, row * p.x.output * p.channels));
+                           }
+                         }),
                  expected, 1e-6);
+      std::vector<std::byte> scratch(SlidingScratchBytes(p));
+      ExpectNear(
+          Written(type, std::ssize(expected),
+                  [&](void* out) { PoolBySliding(p, image.data.data(), out, scratch.data()); }),
+          expected, 1e-6);
     }
   });
 }
@@ -247,14 +264,16 @@ TEST(BilinearKernels, MixNeighbours) {
       Doubles expected;
       for (const auto [first, second, weight] : positions) {
         for (int c = 0; c < channels; ++c) {
-          expected.push_back(std::lerp(row[first * channels + c], row[second * channels + c], weight));
+          expected.push_back(
+              std::lerp(row[first * channels + c], row[second * channels + c], weight));
         }
       }
       std::vector<float> out(3 * channels + kInterpolationSlack);
       InterpolatePixels(row, 3, channels, positions, out.data());
       ExpectNear({out.begin(), out.begin() + 3 * channels}, expected, 1e-6);
       InterpolateRuns(row, row + channels, 0.25F, out.data() + 1, channels);
-      ExpectNear({&out[1], &out[1 + channels]}, {expected.begin(), expected.begin() + channels}, 1e-6);
+      ExpectNear({&out[1], &out[1 + channels]}, {expected.begin(), expected.begin() + channels},
+                 1e-6);
     }
   });
 }

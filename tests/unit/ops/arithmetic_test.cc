@@ -36,8 +36,9 @@ TEST(Binary, ComputesEachFunctionOfFloats) {
   };
   for (const auto& [op, results, options] : rows) {
     for (const DType type : {kFloat32, kFloat16}) {
-      EXPECT_THAT(RunOp(op, {Numbers(type, {3}, {7, -7, 1}), Numbers(type, {3}, {2, 2, -2})}, options),
-                  Yields(Numbers(type, {3}, results), 1e-6))
+      EXPECT_THAT(
+          RunOp(op, {Numbers(type, {3}, {7, -7, 1}), Numbers(type, {3}, {2, 2, -2})}, options),
+          Yields(Numbers(type, {3}, results), 1e-6))
           << op;
     }
   }
@@ -64,12 +65,14 @@ TEST(Binary, WrapsIntegersAroundAndRoundsThemAsNamed) {
                 Yields(I32({3}, results)))
         << op;
   }
-  EXPECT_THAT(RunOp("POW", {I32({3}, {-3, 0, 2}), I32({3}, {3, 0, 32})}), Yields(I32({3}, {-27, 1, 0})));
+  EXPECT_THAT(RunOp("POW", {I32({3}, {-3, 0, 2}), I32({3}, {3, 0, 32})}),
+              Yields(I32({3}, {-27, 1, 0})));
 }
 
 TEST(Binary, RefusesWhatIntegersCannotDo) {
   for (const char* op : {"DIV", "FLOOR_DIV", "FLOOR_MOD"}) {
-    EXPECT_THAT(RunOp(op, {I32({}, {1}), I32({2}, {1, 0})}), FailsWith("element 1 of the divisor is 0"));
+    EXPECT_THAT(RunOp(op, {I32({}, {1}), I32({2}, {1, 0})}),
+                FailsWith("element 1 of the divisor is 0"));
   }
   EXPECT_THAT(RunOp("DIV", {I8({}, {1}).Quantized(1), I8({}, {5}).Quantized(1, 5)}),
               FailsWith("division by zero"));
@@ -93,28 +96,39 @@ TEST(Binary, MultipliesComplexNumbers) {
 TEST(Binary, WorksOnWhatQuantizedValuesStandFor) {
   // 3 and -2, with 1.5 and 4. Results are in halves, from 10.
   const Row rows[] = {
-      {"ADD", {19, 14}}, {"SUB", {13, -2}},  {"SUB", {13, 10}, {{"activation", Activation::kRelu}}},
-      {"MUL", {19, -6}}, {"DIV", {14, 9}}, {"SQUARED_DIFFERENCE", {15, 82}}, {"PRELU", {16, -6}},
+      {"ADD", {19, 14}},
+      {"SUB", {13, -2}},
+      {"SUB", {13, 10}, {{"activation", Activation::kRelu}}},
+      {"MUL", {19, -6}},
+      {"DIV", {14, 9}},
+      {"SQUARED_DIFFERENCE", {15, 82}},
+      {"PRELU", {16, -6}},
   };
   for (const auto& [op, results, options] : rows) {
     for (const DType type : {kInt8, kInt16}) {
       const Array a = Numbers(type, {2}, {4, -1}).Quantized(1, 1);
       const Array b = Numbers(type, {2}, {4, 14}).Quantized(0.25, -2);
-      EXPECT_THAT(RunOp(op, {a, b}, options, {{type, 0.5, 10}}), Yields(Numbers(type, {2}, results))) << op;
+      EXPECT_THAT(RunOp(op, {a, b}, options, {{type, 0.5, 10}}),
+                  Yields(Numbers(type, {2}, results)))
+          << op;
     }
   }
 }
 
 TEST(Compare, GivesBools) {
-  const Row rows[] = {{"EQUAL", {0, 1, 0}},      {"NOT_EQUAL", {1, 0, 1}}, {"LESS", {1, 0, 0}},
-                      {"LESS_EQUAL", {1, 1, 0}}, {"GREATER", {0, 0, 1}},   {"GREATER_EQUAL", {0, 1, 1}}};
+  const Row rows[] = {{"EQUAL", {0, 1, 0}},   {"NOT_EQUAL", {1, 0, 1}},
+                      {"LESS", {1, 0, 0}},    {"LESS_EQUAL", {1, 1, 0}},
+                      {"GREATER", {0, 0, 1}}, {"GREATER_EQUAL", {0, 1, 1}}};
   for (const auto& [op, results, options] : rows) {
     for (const DType type : {kFloat32, kBfloat16, kInt64, kUint8}) {
       EXPECT_THAT(RunOp(op, {Numbers(type, {3}, {1, 2, 3}), Numbers(type, {}, {2})}, {}, {kBool}),
-                  Yields(Bools({3}, results))) << op;
+                  Yields(Bools({3}, results)))
+          << op;
     }
-    EXPECT_THAT(RunOp(op, {I8({3}, {1, 2, 3}).Quantized(0.5), I8({}, {5}).Quantized(0.25, 1)}, {}, {kBool}),
-                Yields(Bools({3}, results))) << op;
+    EXPECT_THAT(
+        RunOp(op, {I8({3}, {1, 2, 3}).Quantized(0.5), I8({}, {5}).Quantized(0.25, 1)}, {}, {kBool}),
+        Yields(Bools({3}, results)))
+        << op;
   }
 }
 
@@ -170,16 +184,19 @@ TEST(Unary, ComputesEachFunctionOfFloats) {
   };
   for (const auto& [op, results, options] : rows) {
     EXPECT_THAT(RunOp(op, {F32({3}, {-1.5, 0.25, 9})}, options),
-                Yields(F32({3}, results), op == "EXP" ? 2e-3 : 2e-6)) << op;
+                Yields(F32({3}, results), op == "EXP" ? 2e-3 : 2e-6))
+        << op;
   }
 }
 
 TEST(Unary, TakesOtherTypes) {
   EXPECT_THAT(RunOp("ABS", {I32({2}, {-3, INT32_MIN})}), Yields(I32({2}, {3, INT32_MIN})));
   EXPECT_THAT(RunOp("NEG", {I64({2}, {-3, 4})}), Yields(I64({2}, {3, -4})));
-  EXPECT_THAT(RunOp("SIGN", {Numbers(kFloat64, {2}, {-1e300, 0})}), Yields(Numbers(kFloat64, {2}, {-1, 0})));
+  EXPECT_THAT(RunOp("SIGN", {Numbers(kFloat64, {2}, {-1e300, 0})}),
+              Yields(Numbers(kFloat64, {2}, {-1, 0})));
   EXPECT_THAT(RunOp("FLOOR", {Numbers(kFloat16, {}, {2.5})}), Yields(Numbers(kFloat16, {}, {2})));
-  EXPECT_THAT(RunOp("LOGISTIC", {I8({3}, {-128, 2, 127}).Quantized(0.1, 2)}, {}, {{kInt8, 1 / 256.0, -128}}),
+  EXPECT_THAT(RunOp("LOGISTIC", {I8({3}, {-128, 2, 127}).Quantized(0.1, 2)}, {},
+                    {{kInt8, 1 / 256.0, -128}}),
               Yields(I8({3}, {-128, 0, 127})));
   EXPECT_THAT(RunOp("RELU6", {I16({3}, {-5, 5, 50}).Quantized(0.5)}, {}, {{kInt16, 0.25}}),
               Yields(I16({3}, {0, 10, 24})));
@@ -204,16 +221,22 @@ TEST(Cast, TruncatesSaturatesAndWraps) {
   EXPECT_THAT(cast(I64({1}, {7}), kComplex64), Yields(Numbers(kComplex64, {1}, {7, 0})));
   EXPECT_THAT(cast(Numbers(kComplex64, {1}, {7, 1}), kInt16), Yields(I16({1}, {7})));
   EXPECT_THAT(cast(F32({3}, {-9, 2.5, 9}), kInt4), Yields(Numbers(kInt4, {3}, {-8, 2, 7})));
-  EXPECT_THAT(cast(Numbers(kInt2, {5}, {-2, -1, 0, 1, -2}), kFloat32), Yields(F32({5}, {-2, -1, 0, 1, -2})));
+  EXPECT_THAT(cast(Numbers(kInt2, {5}, {-2, -1, 0, 1, -2}), kFloat32),
+              Yields(F32({5}, {-2, -1, 0, 1, -2})));
 }
 
 TEST(Quantize, ChangesScalesAndTypes) {
-  const auto quantize = [](const Array& in, const Typed& to) { return RunOp("QUANTIZE", {in}, {}, {to}); };
+  const auto quantize = [](const Array& in, const Typed& to) {
+    return RunOp("QUANTIZE", {in}, {}, {to});
+  };
   EXPECT_THAT(quantize(F32({3}, {-1, 0.25, 99}), {kInt8, 0.5, 3}), Yields(I8({3}, {1, 4, 127})));
-  EXPECT_THAT(quantize(F32({3}, {-9, 0.25, 99}), {kInt4, 0.5, 3}), Yields(Numbers(kInt4, {3}, {-8, 4, 7})));
-  EXPECT_THAT(quantize(U8({2}, {0, 200}).Quantized(1, 128), {kInt8, 1}), Yields(I8({2}, {-128, 72})));
+  EXPECT_THAT(quantize(F32({3}, {-9, 0.25, 99}), {kInt4, 0.5, 3}),
+              Yields(Numbers(kInt4, {3}, {-8, 4, 7})));
+  EXPECT_THAT(quantize(U8({2}, {0, 200}).Quantized(1, 128), {kInt8, 1}),
+              Yields(I8({2}, {-128, 72})));
   EXPECT_THAT(quantize(I8({2}, {-7, 100}).Quantized(1), {kUint8, 2, 10}), Yields(U8({2}, {6, 60})));
-  EXPECT_THAT(quantize(I16({1}, {32767}).Quantized(1), {kInt32, 1.0 / 1024, 1}), Yields(I32({1}, {33553409})));
+  EXPECT_THAT(quantize(I16({1}, {32767}).Quantized(1), {kInt32, 1.0 / 1024, 1}),
+              Yields(I32({1}, {33553409})));
   EXPECT_THAT(quantize(F32({}, {1}), kInt8), FailsWith("no quantization scale"));
   EXPECT_THAT(quantize(F32({}, {1}), {kInt8, 0}), FailsWith("scale 0"));
 
@@ -224,7 +247,9 @@ TEST(Quantize, ChangesScalesAndTypes) {
 }
 
 TEST(Dequantize, TakesEveryKindOfScale) {
-  const auto dequantize = [](const Array& in) { return RunOp("DEQUANTIZE", {Const(in)}, {}, {kFloat32}); };
+  const auto dequantize = [](const Array& in) {
+    return RunOp("DEQUANTIZE", {Const(in)}, {}, {kFloat32});
+  };
   EXPECT_THAT(dequantize(U8({2}, {0, 255}).Quantized(0.5, 1)), Yields(F32({2}, {-0.5, 127})));
   EXPECT_THAT(dequantize(Numbers(kFloat16, {1}, {-1.5})), Yields(F32({1}, {-1.5})));
   EXPECT_THAT(dequantize(Numbers(kInt4, {2, 3}, {1, 2, 3, -1, -2, -8}).PerChannel({1, 10}, 0)),
@@ -241,7 +266,8 @@ TEST(FakeQuant, SnapsToARangeThatHoldsZero) {
   const Array in = F32({4}, {-5, 0.4, 0.6, 5});
   EXPECT_THAT(RunOp("FAKE_QUANT", {in}, {{"min", -0.9}, {"max", 2.1}, {"bits", 2}}),
               Yields(F32({4}, {-1, 0, 1, 2}), 1e-6));
-  EXPECT_THAT(RunOp("FAKE_QUANT", {in}, {{"min", 1.0}, {"max", 1.0}, {"bits", 8}}), FailsWith("the range is 1 to 1"));
+  EXPECT_THAT(RunOp("FAKE_QUANT", {in}, {{"min", 1.0}, {"max", 1.0}, {"bits", 8}}),
+              FailsWith("the range is 1 to 1"));
   EXPECT_THAT(RunOp("FAKE_QUANT", {in}, {{"max", 1.0}, {"bits", 40}}), FailsWith("40 bits"));
 }
 
@@ -249,7 +275,8 @@ TEST(Bucketize, CountsTheBoundariesReached) {
   const Array in = I64({4}, {-5, 0, 9, 10});
   EXPECT_THAT(RunOp("BUCKETIZE", {in}, {Option::Floats("boundaries", {0, 10})}, {kInt32}),
               Yields(I32({4}, {0, 1, 1, 2})));
-  EXPECT_THAT(RunOp("BUCKETIZE", {in}, {Option::Floats("boundaries", {1, 0})}, {kInt32}), FailsWith("rising order"));
+  EXPECT_THAT(RunOp("BUCKETIZE", {in}, {Option::Floats("boundaries", {1, 0})}, {kInt32}),
+              FailsWith("rising order"));
 }
 
 }  // namespace

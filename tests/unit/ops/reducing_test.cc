@@ -14,7 +14,8 @@ Argument Axes(const std::vector<double>& axes) { return Const(I32({std::ssize(ax
 TEST(Reduce, TakesAnyAxes) {
   const Array in = F32({2, 2, 2}, {1, 2, 3, 4, 5, 6, 7, 8});
   EXPECT_THAT(RunOp("SUM", {in, Axes({0, -1, 2})}), Yields(F32({2}, {14, 22})));
-  EXPECT_THAT(RunOp("MEAN", {in, Axes({1})}, {{"keep_dims", 1}}), Yields(F32({2, 1, 2}, {2, 3, 6, 7})));
+  EXPECT_THAT(RunOp("MEAN", {in, Axes({1})}, {{"keep_dims", 1}}),
+              Yields(F32({2, 1, 2}, {2, 3, 6, 7})));
   EXPECT_THAT(RunOp("REDUCE_PROD", {in, Axes({1, 2})}), Yields(F32({2}, {24, 1680})));
   EXPECT_THAT(RunOp("REDUCE_MAX", {in, Axes({0, 1, 2})}), Yields(F32({}, {8})));
   EXPECT_THAT(RunOp("REDUCE_MIN", {in, I32({}, {0})}), Yields(F32({2, 2}, {1, 2, 3, 4})));
@@ -34,7 +35,8 @@ TEST(Reduce, GivesTheIdentityForNoValues) {
 }
 
 TEST(Reduce, TakesIntegersAndBools) {
-  EXPECT_THAT(RunOp("MEAN", {I32({2}, {INT32_MAX, INT32_MAX - 3}), Axes({0})}), Yields(I32({}, {INT32_MAX - 2})));
+  EXPECT_THAT(RunOp("MEAN", {I32({2}, {INT32_MAX, INT32_MAX - 3}), Axes({0})}),
+              Yields(I32({}, {INT32_MAX - 2})));
   EXPECT_THAT(RunOp("SUM", {I32({2}, {INT32_MAX, 1}), Axes({0})}), Yields(I32({}, {INT32_MIN})));
   EXPECT_THAT(RunOp("REDUCE_PROD", {I8({2}, {-3, 5}), Axes({0})}), Yields(I8({}, {-15})));
   const Array flags = Bools({3, 2}, {0, 0, 0, 1, 1, 1});
@@ -61,17 +63,24 @@ TEST(ArgExtreme, FindsTheFirstAndPassesOverNan) {
 TEST(Cumsum, RunsEitherWay) {
   const Array in = I32({3}, {1, 2, 3});
   EXPECT_THAT(RunOp("CUMSUM", {in, Axes({0})}), Yields(I32({3}, {1, 3, 6})));
-  EXPECT_THAT(RunOp("CUMSUM", {in, Axes({0})}, {{"exclusive", 1}, {"reverse", 1}}), Yields(I32({3}, {5, 3, 0})));
-  EXPECT_THAT(RunOp("CUMSUM", {F32({2, 8}, {1, 2, 3, 4, 5, 6, 7, 8, 1, 1, 1, 1, 1, 1, 1, 1}), Axes({0})}, {{"reverse", 1}}),
-              Yields(F32({2, 8}, {2, 3, 4, 5, 6, 7, 8, 9, 1, 1, 1, 1, 1, 1, 1, 1})));
+  EXPECT_THAT(RunOp("CUMSUM", {in, Axes({0})}, {{"exclusive", 1}, {"reverse", 1}}),
+              Yields(I32({3}, {5, 3, 0})));
+  EXPECT_THAT(
+      RunOp("CUMSUM", {F32({2, 8}, {1, 2, 3, 4, 5, 6, 7, 8, 1, 1, 1, 1, 1, 1, 1, 1}), Axes({0})},
+            {{"reverse", 1}}),
+      Yields(F32({2, 8}, {2, 3, 4, 5, 6, 7, 8, 9, 1, 1, 1, 1, 1, 1, 1, 1})));
 }
 
 TEST(Rows, AreNormalized) {
   const Array in = F32({2, 2}, {0, std::log(3), 5, 5});
-  EXPECT_THAT(RunOp("SOFTMAX", {in}, {{"beta", 2.0}}), Yields(F32({2, 2}, {0.1, 0.9, 0.5, 0.5}), 1e-6));
-  EXPECT_THAT(RunOp("LOG_SOFTMAX", {in}), Yields(F32({2, 2}, {-1.386294, -0.287682, -0.693147, -0.693147}), 1e-6));
-  EXPECT_THAT(RunOp("L2_NORMALIZATION", {F32({2, 2}, {3, -4, 0, 0})}), Yields(F32({2, 2}, {0.6, -0.8, 0, 0}), 1e-6));
-  EXPECT_THAT(RunOp("SOFTMAX", {I8({4}, {9, 9, 9, 9}).Quantized(1)}, {{"beta", 1.0}}, {{kInt8, 1 / 256.0, -128}}),
+  EXPECT_THAT(RunOp("SOFTMAX", {in}, {{"beta", 2.0}}),
+              Yields(F32({2, 2}, {0.1, 0.9, 0.5, 0.5}), 1e-6));
+  EXPECT_THAT(RunOp("LOG_SOFTMAX", {in}),
+              Yields(F32({2, 2}, {-1.386294, -0.287682, -0.693147, -0.693147}), 1e-6));
+  EXPECT_THAT(RunOp("L2_NORMALIZATION", {F32({2, 2}, {3, -4, 0, 0})}),
+              Yields(F32({2, 2}, {0.6, -0.8, 0, 0}), 1e-6));
+  EXPECT_THAT(RunOp("SOFTMAX", {I8({4}, {9, 9, 9, 9}).Quantized(1)}, {{"beta", 1.0}},
+                    {{kInt8, 1 / 256.0, -128}}),
               Yields(I8({4}, {-64, -64, -64, -64})));
   EXPECT_THAT(RunOp("SOFTMAX", {F32({2, 0}, {})}), Yields(F32({2, 0}, {})));
   EXPECT_THAT(RunOp("SOFTMAX", {F32({}, {1})}), FailsWith("expected rank 1 or more"));
@@ -79,13 +88,19 @@ TEST(Rows, AreNormalized) {
 
 TEST(LocalResponseNormalization, LooksBothWays) {
   const Array in = F32({1, 1, 1, 3}, {1, 2, 3});
-  EXPECT_THAT(RunOp("LOCAL_RESPONSE_NORMALIZATION", {in}, {{"radius", 1}, {"bias", 2.0}, {"alpha", 1.0}, {"beta", 1.0}}),
+  EXPECT_THAT(RunOp("LOCAL_RESPONSE_NORMALIZATION", {in},
+                    {{"radius", 1}, {"bias", 2.0}, {"alpha", 1.0}, {"beta", 1.0}}),
               Yields(F32({1, 1, 1, 3}, {1 / 7.0, 2 / 16.0, 3 / 15.0}), 1e-6));
-  EXPECT_THAT(RunOp("LOCAL_RESPONSE_NORMALIZATION", {in}, {{"radius", -1}}), FailsWith("radius is -1"));
+  EXPECT_THAT(RunOp("LOCAL_RESPONSE_NORMALIZATION", {in}, {{"radius", -1}}),
+              FailsWith("radius is -1"));
 }
 
 OptionList Square(int filter, int stride, Padding padding) {
-  return {{"filter_h", filter}, {"filter_w", filter}, {"stride_h", stride}, {"stride_w", stride}, {"padding", padding}};
+  return {{"filter_h", filter},
+          {"filter_w", filter},
+          {"stride_h", stride},
+          {"stride_w", stride},
+          {"padding", padding}};
 }
 
 TEST(Pool, LeavesPaddingOut) {
@@ -103,12 +118,14 @@ TEST(Pool, TakesHugeWindows) {
   constexpr int kSide = 300;
   std::vector<double> pixels(kSide * kSide);
   pixels[12345] = 9;
-  EXPECT_THAT(RunOp("MAX_POOL_2D", {F32({1, kSide, kSide, 1}, pixels)}, Square(1 << 30, 1, Padding::kSame)),
-              Yields(F32({1, kSide, kSide, 1}, std::vector<double>(pixels.size(), 9))));
+  EXPECT_THAT(
+      RunOp("MAX_POOL_2D", {F32({1, kSide, kSide, 1}, pixels)}, Square(1 << 30, 1, Padding::kSame)),
+      Yields(F32({1, kSide, kSide, 1}, std::vector<double>(pixels.size(), 9))));
 }
 
 // MediaPipe's operators, with a window of 2 by 2.
-Outcome RunMediaPipe(const char* op, const std::vector<Array>& inputs, int outputs, int32_t padding = 1) {
+Outcome RunMediaPipe(const char* op, const std::vector<Array>& inputs, int outputs,
+                     int32_t padding = 1) {
   GraphBuilder g;
   std::vector<int> tensors;
   for (const Array& input : inputs) tensors.push_back(g.Input(kFloat32, input.shape));
@@ -121,8 +138,9 @@ Outcome RunMediaPipe(const char* op, const std::vector<Array>& inputs, int outpu
 TEST(MediaPipePooling, RemembersPlacesAndPutsValuesBack) {
   const Array maxima = F32({1, 1, 2, 1}, {5, 8});
   const Array places = F32({1, 1, 2, 1}, {1.1, 2.1});
-  EXPECT_THAT(RunMediaPipe("MaxPoolingWithArgmax2D", {F32({1, 2, 4, 1}, {1, 5, 2, 3, 5, 0, 8, 4})}, 2),
-              YieldsAll({maxima, places}));
+  EXPECT_THAT(
+      RunMediaPipe("MaxPoolingWithArgmax2D", {F32({1, 2, 4, 1}, {1, 5, 2, 3, 5, 0, 8, 4})}, 2),
+      YieldsAll({maxima, places}));
   EXPECT_THAT(RunMediaPipe("MaxUnpooling2D", {maxima, places}, 1),
               Yields(F32({1, 2, 4, 1}, {0, 5, 0, 0, 0, 0, 8, 0})));
   EXPECT_THAT(RunMediaPipe("MaxUnpooling2D", {maxima, F32({1, 1, 2, 1}, {0, 4})}, 1),
