@@ -1,0 +1,40 @@
+#include "server/backend.h"
+
+#include <openssl/crypto.h>
+#include <strings.h>
+
+#include <utility>
+
+namespace tflserve {
+namespace {
+
+void DropIdleInstances(Catalog& catalog) {
+  for (const auto& version : catalog.LoadedVersions()) {
+    version->pool.DropIdle(Clock::time_point::max(), 0);
+  }
+}
+
+}  // namespace
+
+Backend::Backend(ServeOptions settings, std::string bearer_token)
+    : options(std::move(settings)),
+      token(std::move(bearer_token)),
+      memory(BudgetBytes(options), options.max_queued_bytes,
+             [this] { DropIdleInstances(catalog); }),
+      scheduler(options.threads),
+      dispatcher(catalog, memory, scheduler),
+      repository(options.repository, catalog, memory) {}
+
+Status Backend::Authorize(std::string_view header) const {
+  if (token.empty()) return OkStatus();
+  constexpr std::string_view kScheme = "Bearer ";
+  if (header.size() == kScheme.size() + token.size() &&
+      strncasecmp(header.data(), kScheme.data(), kScheme.size()) == 0 &&
+      CRYPTO_memcmp(&header[kScheme.size()], token.data(), token.size()) == 0) {
+    return OkStatus();
+  }
+  return Error(absl::StatusCode::kUnauthenticated,
+               "the header \"authorization: Bearer TOKEN\" is missing or has the wrong token");
+}
+
+}  // namespace tflserve

@@ -1,0 +1,176 @@
+#include "server/codec/predict.h"
+
+#include <limits>
+#include <utility>
+
+#include "runtime/graph/strings.h"
+#include "server/codec/elements.h"
+#include "server/codec/tensor_builder.h"
+#include "server/codec/types.h"
+#include "server/codec/wire.h"
+
+namespace tflserve {
+namespace {
+
+using wire::Delimited;
+using wire::Field;
+using wire::Varint;
+
+// Field numbers, as in proto/serving.proto and proto/tensorflow.proto.
+enum RequestField { kRequestSpec = 1, kInputs = 2, kOutputFilter = 3 };
+enum ResponseField { kOutputs = 1, kResponseSpec = 2 };
+enum SpecField { kName = 1, kVersion = 2, kSignatureName = 3, kVersionLabel = 4 };
+enum TensorField { kDtype = 1, kShape = 2, kContent = 4, kFirstList = 5, kLastList = 18 };
+enum InnerField { kKey = 1, kValue = 2, kDim = 2, kDimSize = 1, kWrapped = 1 };
+
+Status DecodeSpec(ByteRun spec, Request& request) {
+  return wire::ForEachField(spec, [&](const Field& field) -> Status {
+    if (field.tag == Delimited(kName)) {
+      request.model.name = field.bytes.ToString();
+    } else if (field.tag == Delimited(kSignatureName)) {
+      request.signature = field.bytes.ToString();
+    } else if (field.tag == Delimited(kVersionLabel)) {
+      request.model.label = field.bytes.ToString();
+      request.model.version.reset();
+    } else if (field.tag == Delimited(kVersion)) {
+      ASSIGN_OR_RETURN(const Field wrapped, wire::Find(field.bytes, Varint(kWrapped)));
+      request.model.version = static_cast<int64_t>(wrapped.value);
+      request.model.label.clear();
+    }
+    return OkStatus();
+  });
+}
+
+Status DecodeShape(ByteRun message, Shape& shape) {
+  return wire::ForEachField(message, [&](const Field& field) -> Status {
+    if (field.tag != Delimited(kDim)) return OkStatus();
+    ASSIGN_OR_RETURN(const Field size, wire::Find(field.bytes, Varint(kDimSize)));
+    shape.Append(static_cast<int64_t>(size.value));
+    return OkStatus();
+  });
+}
+
+// Strings in `tensor_content` are all the lengths, as varints, and then all the contents.
+Status AddStringContent(ByteRun content, int64_t count, TensorBuilder& builder) {
+  const auto cut_short = [] { return Invalid("the strings in tensor_content are cut short"); };
+  ByteRun lengths = content;
+  for (int64_t index = 0; index < count; ++index) {
+    if (!wire::TakeVarint(content)) return cut_short();
+  }
+  for (int64_t index = 0; index < count; ++index) {
+    const uint64_t length = wire::TakeVarint(lengths).value_or(0);
+    if (length > static_cast<uint64_t>(content.size())) return cut_short();
+    RETURN_IF_ERROR(builder.AddString(content.Take(static_cast<int64_t>(length))));
+  }
+  return content.empty() ? OkStatus() : Invalid("tensor_content goes on after the last string");
+}
+
+Status AddLists(ByteRun tensor, const WireType& type, TensorBuilder& builder) {
+  return wire::ForEachField(tensor, [&](const Field& field) {
+    if (field.number() == type.tensorflow_field) return builder.AddListed(type.listing, field);
+    if (field.number() < kFirstList || field.number() > kLastList) return OkStatus();
+    return Invalid("it has values in TensorProto field {}; those of {} belong in field {}",
+                   field.number(), type.type, type.tensorflow_field);
+  });
+}
+
+Status DecodeTensor(ByteRun tensor, Request& request, Input& input) {
+  uint64_t code = 0;
+  ByteRun content;
+  bool has_lists = false;
+  RETURN_IF_ERROR(wire::ForEachField(tensor, [&](const Field& field) {
+    if (field.tag == Varint(kDtype)) code = field.value;
+    if (field.tag == Delimited(kContent)) content = field.bytes;
+    has_lists |= field.number() >= kFirstList && field.number() <= kLastList;
+    return field.tag == Delimited(kShape) ? DecodeShape(field.bytes, input.shape) : OkStatus();
+  }));
+  ASSIGN_OR_RETURN(const WireType* type, FromTensorFlowCode(code));
+  input.type = type->type;
+  ASSIGN_OR_RETURN(TensorBuilder builder, TensorBuilder::For(request, input));
+  if (content.empty()) {
+    RETURN_IF_ERROR(AddLists(tensor, *type, builder));
+    RETURN_IF_ERROR(builder.RepeatLast());
+  } else if (has_lists) {
+    return Invalid("it has both tensor_content and a list of values; send one of them");
+  } else if (input.type == DType::kString) {
+    RETURN_IF_ERROR(AddStringContent(content, input.shape.Count(), builder));
+  } else {
+    RETURN_IF_ERROR(builder.AddRaw(content));
+  }
+  return builder.Finish();
+}
+
+Status DecodeInput(ByteRun message, Request& request) {
+  ASSIGN_OR_RETURN(wire::MapEntry entry, wire::ReadMapEntry(message));
+  ASSIGN_OR_RETURN(Input * input, request.AddInput(std::move(entry.key)));
+  return WithinInput(input->name, DecodeTensor(entry.value, request, *input));
+}
+
+void EncodeValues(const TensorView& tensor, const WireType& type, bool as_content,
+                  wire::Writer& out) {
+  if (type.listing == Listing::kBytes) {
+    const StringsView strings(tensor.bytes.data());
+    for (int64_t i = 0; i < strings.size(); ++i) out.Bytes(type.tensorflow_field, strings[i]);
+  } else if (as_content) {
+    out.Bytes(kContent, AsText(tensor.bytes));
+  } else if (type.listing == Listing::kFixed32 || type.listing == Listing::kFixed64) {
+    out.Bytes(type.tensorflow_field, AsText(tensor.bytes));
+  } else {
+    out.Nested(type.tensorflow_field, [&] {
+      VisitIntegers(tensor, [&](auto values) {
+        for (const auto value : values) out.BareVarint(static_cast<uint64_t>(value));
+      });
+    });
+  }
+}
+
+void EncodeTensor(const TensorView& tensor, const WireType& type, bool as_content,
+                  wire::Writer& out) {
+  out.Integer(kDtype, type.tensorflow_code);
+  out.Nested(kShape, [&] {
+    for (const int64_t size : tensor.shape) out.Nested(kDim, [&] { out.Integer(kDimSize, size); });
+  });
+  EncodeValues(tensor, type, as_content, out);
+}
+
+}  // namespace
+
+Status DecodePredict(ByteRun message, Request& request) {
+  return wire::ForEachField(message, [&](const Field& field) {
+    switch (field.tag) {
+      case Delimited(kRequestSpec):
+        return DecodeSpec(field.bytes, request);
+      case Delimited(kInputs):
+        return DecodeInput(field.bytes, request);
+      case Delimited(kOutputFilter):
+        return request.AddOutput(field.bytes.ToString());
+      default:
+        return OkStatus();
+    }
+  });
+}
+
+StatusOr<std::string> EncodePredict(const Reply& reply, bool as_tensor_content) {
+  std::string message;
+  message.reserve(reply.EncodedSizeHint());
+  wire::Writer out(message);
+  for (const Output& output : reply.outputs) {
+    const WireType* type = FindWireType(output.value.type);
+    if (type == nullptr) return CannotSend(output.name, output.value.type, "TensorProto");
+    out.Nested(kOutputs, [&] {
+      out.Bytes(kKey, output.name);
+      out.Nested(kValue, [&] { EncodeTensor(output.value, *type, as_tensor_content, out); });
+    });
+  }
+  out.Nested(kResponseSpec, [&] {
+    out.Bytes(kName, reply.model);
+    out.Nested(kVersion, [&] { out.Integer(kWrapped, reply.version); });
+    out.Bytes(kSignatureName, reply.signature);
+  });
+  if (message.size() > std::numeric_limits<int32_t>::max()) {  // Varints can be ten times as long.
+    return Error(absl::StatusCode::kResourceExhausted, "the reply would be larger than 2 GiB");
+  }
+  return message;
+}
+
+}  // namespace tflserve

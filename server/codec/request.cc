@@ -1,0 +1,69 @@
+#include "server/codec/request.h"
+
+#include <charconv>
+#include <utility>
+
+#include "runtime/base/text.h"
+
+namespace tflserve {
+
+Status ModelChoice::SetVersion(std::string_view text) {
+  if (text.empty()) return OkStatus();
+  int64_t number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc() || end != text.end() || number < 0) {
+    return Invalid("the version is {}; expected a whole number", Quoted(text));
+  }
+  version = number;
+  return OkStatus();
+}
+
+StatusOr<Input*> Request::AddInput(std::string name) {
+  if (inputs.size() == kMaxTensorsPerRequest) {
+    return Invalid("the request has more than {} inputs", kMaxTensorsPerRequest);
+  }
+  inputs.emplace_back().name = std::move(name);
+  return &inputs.back();
+}
+
+Status Request::AddOutput(std::string name) {
+  if (outputs.size() == kMaxTensorsPerRequest) {
+    return Invalid("the request asks for more than {} outputs", kMaxTensorsPerRequest);
+  }
+  outputs.push_back(std::move(name));
+  return OkStatus();
+}
+
+Status Request::CheckRoomFor(int64_t bytes) const {
+  if (bytes <= max_bytes_ - kept_bytes_) return OkStatus();
+  return Error(absl::StatusCode::kResourceExhausted,
+               "the decoded inputs take at least {} bytes; the limit is {} (--max_request_bytes)",
+               kept_bytes_ + bytes, max_bytes_);
+}
+
+ByteRun Request::Keep(std::string bytes) {
+  kept_bytes_ += std::ssize(bytes);
+  return ByteRun(kept_.emplace_front(std::move(bytes)));
+}
+
+Status WithinInput(std::string_view name, const Status& status) {
+  return status.ok() ? status : Within("input " + Quoted(name), status);
+}
+
+int64_t Reply::tensor_bytes() const {
+  int64_t bytes = 0;
+  for (const Output& output : outputs) bytes += std::ssize(output.value.bytes);
+  return bytes;
+}
+
+int64_t Reply::EncodedSizeHint() const {
+  constexpr int64_t kFraming = 96;
+  constexpr int64_t kPerDimension = 12;
+  int64_t bytes = kFraming + std::ssize(model) + std::ssize(signature) + std::ssize(id);
+  for (const Output& output : outputs) {
+    bytes += kFraming + std::ssize(output.name) + kPerDimension * output.value.shape.rank();
+  }
+  return bytes + tensor_bytes();
+}
+
+}  // namespace tflserve

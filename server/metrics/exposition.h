@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+namespace tflserve {
+
+struct Backend;
+
+// Every metric, in Prometheus' text format. docs/metrics.md lists them.
+std::string ScrapeMetrics(Backend& backend);
+
+}  // namespace tflserve
