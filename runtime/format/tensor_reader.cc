@@ -48,7 +48,7 @@ Quantization ReadQuantization(Container& container, const file::Quantization& st
     quantization.zero_points.assign(quantization.scales.size(), common);
   }
   // Old files give a depthwise bias the axis of its filter.
-  if (quantization.scales.size() > 1 && rank > 1) quantization.axis = stored.axis();
+  if (quantization.scales.size() > 1 && rank != 1) quantization.axis = stored.axis();
   return quantization;
 }
 
