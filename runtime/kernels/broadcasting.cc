@@ -94,16 +94,12 @@ Broadcasting::Broadcasting(const Shape& result, std::span<const Shape* const> op
 }
 
 void Broadcasting::Seek(int64_t number, Block& block) const {
-  block.start = 0;
-  block.index = {};
-  if (number != 0) {
-    const int64_t per_sweep = CeilDiv(dims_[split_], block_rows_);
-    int64_t sweep = number / per_sweep;
-    block.index[split_] = number % per_sweep * block_rows_;
-    block.start = (sweep * dims_[split_] + block.index[split_]) * row_length_;
-    for (int axis = split_ - 1; axis >= 0; sweep /= dims_[axis--]) {
-      block.index[axis] = sweep % dims_[axis];
-    }
+  const int64_t per_sweep = CeilDiv(dims_[split_], block_rows_);
+  int64_t sweep = number / per_sweep;
+  block.index[split_] = number % per_sweep * block_rows_;
+  block.start = (sweep * dims_[split_] + block.index[split_]) * row_length_;
+  for (int axis = split_ - 1; axis >= 0; sweep /= dims_[axis--]) {
+    block.index[axis] = sweep % dims_[axis];
   }
   block.rows = std::min(block_rows_, dims_[split_] - block.index[split_]);
   block.length = block.rows * row_length_;

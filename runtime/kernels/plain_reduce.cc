@@ -33,6 +33,24 @@ void Reduce(const void* values, void* results, AroundAxis shape) {
   }
 }
 
+template <bool kMax, typename T>
+bool IsBetter(T value, T best) {
+  const bool replaces_nan = (best != best) & (value == value);
+  return (kMax ? value > best : value < best) | replaces_nan;
+}
+
+template <bool kMax, typename T>
+int32_t FindInRow(const T* row, int64_t length) {
+  int32_t found = 0;
+  T best = row[0];
+  for (int32_t k = 1; k < length; ++k) {
+    const bool better = IsBetter<kMax>(row[k], best);
+    found += better * (k - found);  // Not a branch, which would be unpredictable.
+    best = row[found];
+  }
+  return found;
+}
+
 // Neighbouring columns advance together, so that memory is read in order.
 template <bool kMax, typename T>
 void FindInColumns(const T* in, int32_t* __restrict out, int64_t length, int64_t stride,
@@ -42,8 +60,7 @@ void FindInColumns(const T* in, int32_t* __restrict out, int64_t length, int64_t
   for (int32_t k = 1; k < length; ++k) {
     for (int64_t i = 0; i < columns; ++i) {
       const T value = in[k * stride + i];
-      const bool replaces_nan = (best[i] != best[i]) & (value == value);
-      const bool better = (kMax ? value > best[i] : value < best[i]) | replaces_nan;
+      const bool better = IsBetter<kMax>(value, best[i]);
       best[i] = better ? value : best[i];
       out[i] = better ? k : out[i];
     }
@@ -57,7 +74,7 @@ void Find(const T* in, int32_t* out, AroundAxis shape) {
   T best[kColumns];
   for (int64_t o = 0; o < outer; ++o, in += length * inner, out += inner) {
     if (inner == 1) {
-      FindInColumns<kMax>(in, out, length, 1, 1, best);
+      *out = FindInRow<kMax>(in, length);
       continue;
     }
     for (int64_t i = 0; i < inner; i += kColumns) {

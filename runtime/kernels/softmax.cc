@@ -1,7 +1,8 @@
 #include "runtime/kernels/softmax.h"
 
 #include <algorithm>
-#include <cmath>
+
+#include "runtime/base/arithmetic.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "runtime/kernels/softmax.cc"
@@ -15,7 +16,7 @@ namespace {
 
 // Each stage of a row waits for the one before, so rows go through a stage in groups, which gives
 // the CPU independent work to overlap.
-constexpr int64_t kGroupRows = 8;
+constexpr int64_t kGroupRows = 16;
 constexpr int64_t kGroupFloats = 4096;
 // Rows up to this long are taken one to a lane.
 constexpr int64_t kShortRow = kLanes / 2;
@@ -43,19 +44,21 @@ HWY_INLINE float SumOfExps(const float* in, float* out, int64_t columns, float m
   return SumOf(total);
 }
 
-void SoftmaxOfGroup(const float* in, float* out, int64_t rows, int64_t columns, float scale) {
+// The terms of each row are kept at a multiple of `stride` in `terms`, which may be `out`.
+HWY_INLINE void SoftmaxOfGroup(const float* in, float* out, int64_t rows, int64_t columns,
+                               float scale, float* terms, int64_t stride) {
   float maxima[kGroupRows];
   float factors[kGroupRows];
   for (int64_t r = 0; r < rows; ++r) maxima[r] = MaxOfRow(in + r * columns, columns);
   for (int64_t r = 0; r < rows; ++r) {
     factors[r] =
-        1 / SumOfExps<true>(in + r * columns, out + r * columns, columns, maxima[r], scale);
+        1 / SumOfExps<true>(in + r * columns, terms + r * stride, columns, maxima[r], scale);
   }
   for (int64_t r = 0; r < rows; ++r) {
-    float* row = out + r * columns;
     const VF32 factor = Splat(factors[r]);
     ForEachVector(columns, [&](int64_t i, auto length) HWY_ATTR {
-      StoreLanes(hn::Mul(LoadLanes(row + i, length), factor), row + i, length);
+      const VF32 term = LoadLanes(terms + r * stride + i, length);
+      StoreLanes(hn::Mul(term, factor), out + r * columns + i, length);
     });
   }
 }
@@ -101,9 +104,14 @@ void SoftmaxOfShortRows(const float* in, float* out, int64_t rows, int64_t colum
 
 void SoftmaxOfRows(const float* in, float* out, int64_t rows, int64_t columns, float scale) {
   if (columns <= kShortRow) return SoftmaxOfShortRows(in, out, rows, columns, scale);
-  const int64_t group = columns * kGroupRows <= kGroupFloats ? kGroupRows : 1;
+  // A load has to wait for a partial store next to it, so short rows get vectors of their own.
+  HWY_ALIGN float terms[kGroupFloats];
+  const int64_t stride = RoundUp(columns, kLanes);
+  const bool grouped = stride * kGroupRows <= kGroupFloats;
+  const int64_t group = grouped ? kGroupRows : 1;
   for (int64_t r = 0; r < rows; r += group) {
-    SoftmaxOfGroup(in + r * columns, out + r * columns, std::min(group, rows - r), columns, scale);
+    SoftmaxOfGroup(in + r * columns, out + r * columns, std::min(group, rows - r), columns, scale,
+                   grouped ? terms : out + r * columns, stride);
   }
 }
 
