@@ -5,7 +5,7 @@
 
 #include <utility>
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 void DropIdleInstances(Catalog& catalog) {
@@ -37,4 +37,4 @@ Status Backend::Authorize(std::string_view header) const {
                "the header \"authorization: Bearer TOKEN\" is missing or has the wrong token");
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -11,7 +11,7 @@
 #include "server/options.h"
 #include "server/repository/repository.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // All that the front ends share. Any thread may use it.
 struct Backend {
@@ -32,4 +32,4 @@ struct Backend {
   std::atomic<bool> ready = false;
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -18,7 +18,7 @@
 #include "server/system/seconds.h"
 #include "server/version.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 // SIGTERM and SIGINT, held back from every thread so that the main one can wait for them.
@@ -182,4 +182,4 @@ Status Serve(const ServeOptions& options) {
   return Daemon(settled, std::move(token)).Run(signals);
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

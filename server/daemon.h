@@ -3,10 +3,10 @@
 #include "runtime/base/status.h"
 #include "server/options.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // Loads the models and serves them until SIGTERM or SIGINT, then drains. No other thread may have
 // started yet.
 Status Serve(const ServeOptions& options);
 
-}  // namespace tflserve
+}  // namespace tflserve::server

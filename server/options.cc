@@ -4,7 +4,7 @@
 
 #include "runtime/exec/instance.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 constexpr int64_t kMiB = 1 << 20;
@@ -42,4 +42,4 @@ int64_t SpareBytes(const ServeOptions& options) {
   return std::min(options.memory_limit_bytes / 16 / options.threads, 256 * kMiB);
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -7,7 +7,7 @@
 
 #include "server/models/limits.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 struct RepositoryOptions {
   std::vector<std::string> paths;
@@ -75,4 +75,4 @@ int64_t BudgetBytes(const ServeOptions& options);
 int64_t TransportBytes(const ServeOptions& options);
 int64_t SpareBytes(const ServeOptions& options);
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -1,7 +1,7 @@
 #include "server/version.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 std::string_view ReleaseVersion() { return TFLSERVE_VERSION; }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

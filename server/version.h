@@ -2,9 +2,9 @@
 
 #include <string_view>
 
-namespace tflserve {
+namespace tflserve::server {
 
 // The release, such as "1.2.0".
 std::string_view ReleaseVersion();
 
-}  // namespace tflserve
+}  // namespace tflserve::server

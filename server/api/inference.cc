@@ -6,7 +6,7 @@
 #include "server/codec/types.h"
 #include "server/version.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 constexpr const char* kPlatform = "tflite";
@@ -189,4 +189,4 @@ inference::RepositoryIndexResponse RepositoryIndex(Backend& backend, bool ready_
   return response;
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

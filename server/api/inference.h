@@ -4,7 +4,7 @@
 #include "proto/inference.pb.h"
 #include "server/backend.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 inference::ServerMetadataResponse ServerMetadata();
 
@@ -20,4 +20,4 @@ StatusOr<inference::ModelStatisticsResponse> ModelStatistics(Backend& backend,
                                                              const ModelChoice& choice);
 inference::RepositoryIndexResponse RepositoryIndex(Backend& backend, bool ready_only);
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -7,7 +7,7 @@
 #include "proto/serving.pb.h"
 #include "server/codec/json_writer.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 namespace pb = google::protobuf;
@@ -100,4 +100,4 @@ std::string ToJson(const pb::Message& message, Protocol protocol) {
   return printer.Take();
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -7,7 +7,7 @@
 #include "server/api/serving.h"
 #include "server/codec/wire.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 namespace health = grpc::health::v1;
@@ -133,4 +133,4 @@ constexpr std::array kMethods = std::to_array<ControlMethod>({
 
 std::span<const ControlMethod> ControlMethods() { return kMethods; }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

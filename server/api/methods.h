@@ -7,7 +7,7 @@
 
 #include "runtime/base/status.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 struct Backend;
 
@@ -22,4 +22,4 @@ struct ControlMethod {
 
 std::span<const ControlMethod> ControlMethods();
 
-}  // namespace tflserve
+}  // namespace tflserve::server

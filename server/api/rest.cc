@@ -6,7 +6,7 @@
 #include "server/api/message_json.h"
 #include "server/api/serving.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 template <typename Response>
@@ -57,4 +57,4 @@ StatusOr<std::string> RepositoryIndexJson(Backend& backend, std::string_view req
   return "[" + items + "]";
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

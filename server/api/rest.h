@@ -6,7 +6,7 @@
 
 #include "server/codec/request.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 struct Backend;
 
@@ -19,4 +19,4 @@ StatusOr<std::string> ModelConfigJson(Backend& backend, const ModelChoice& choic
 StatusOr<std::string> ModelStatisticsJson(Backend& backend, const ModelChoice& choice);
 StatusOr<std::string> RepositoryIndexJson(Backend& backend, std::string_view request);
 
-}  // namespace tflserve
+}  // namespace tflserve::server

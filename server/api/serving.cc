@@ -2,7 +2,7 @@
 
 #include "server/codec/types.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 namespace serving = tensorflow::serving;
@@ -63,4 +63,4 @@ StatusOr<serving::GetModelStatusResponse> GetModelStatus(Backend& backend,
   return model->Choose({.version = choice.version}, Protocol::kTensorFlowServing).status();
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

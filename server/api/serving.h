@@ -4,11 +4,11 @@
 #include "proto/serving.pb.h"
 #include "server/backend.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 StatusOr<tensorflow::serving::GetModelMetadataResponse> GetModelMetadata(Backend& backend,
                                                                          const ModelChoice& choice);
 StatusOr<tensorflow::serving::GetModelStatusResponse> GetModelStatus(Backend& backend,
                                                                      const ModelChoice& choice);
 
-}  // namespace tflserve
+}  // namespace tflserve::server

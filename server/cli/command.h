@@ -11,7 +11,7 @@
 
 #include "runtime/base/status.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 struct Flag {
   // A vector gathers repeats. For the others the last value wins, and the value that the target
@@ -41,4 +41,4 @@ struct Command {
 
 Command ServeCommand();
 
-}  // namespace tflserve
+}  // namespace tflserve::server

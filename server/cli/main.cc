@@ -7,7 +7,7 @@
 #include "server/cli/command.h"
 #include "server/version.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 constexpr int kUsageError = 2;
@@ -90,6 +90,6 @@ int Main(std::vector<std::string> arguments) {
 }
 
 }  // namespace
-}  // namespace tflserve
+}  // namespace tflserve::server
 
-int main(int argc, char** argv) { return tflserve::Main({argv + 1, argv + argc}); }
+int main(int argc, char** argv) { return tflserve::server::Main({argv + 1, argv + argc}); }

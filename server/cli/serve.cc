@@ -8,7 +8,7 @@
 #include "server/daemon.h"
 #include "server/system/log.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 constexpr double kHighestPort = 65535;
@@ -258,4 +258,4 @@ Command ServeCommand() {
   return command;
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-namespace tflserve {
+namespace tflserve::server {
 
 inline std::string_view AsText(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
@@ -75,4 +75,4 @@ class ByteRun {
   int64_t size_ = 0;
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -4,7 +4,7 @@
 
 #include "runtime/graph/tensor.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // Calls `visit(values)` with a span of the integer type that the tensor is stored in: uint8_t for
 // bools, and uint16_t for 16-bit floats.
@@ -31,4 +31,4 @@ void VisitIntegers(const TensorView& tensor, const Visit& visit) {
   }
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

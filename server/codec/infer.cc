@@ -11,7 +11,7 @@
 #include "server/codec/types.h"
 #include "server/codec/wire.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 using wire::Delimited;
@@ -242,4 +242,4 @@ std::string EncodeStreamedError(std::string_view id, const Status& error) {
   return message;
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

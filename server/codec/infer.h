@@ -9,7 +9,7 @@
 #include "runtime/base/status.h"
 #include "server/codec/request.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // `request` then points into `message`.
 Status DecodeInfer(ByteRun message, Request& request);
@@ -32,4 +32,4 @@ Status CheckTensorParameter(std::string_view key);
 
 StatusOr<std::string_view> InferTypeName(const Output& output);
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -6,7 +6,7 @@
 #include "server/codec/infer.h"
 #include "server/codec/json_tensor.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 StatusOr<std::string> RequiredString(const Json& object, const char* name) {
@@ -199,4 +199,4 @@ StatusOr<InferBody> EncodeInferJson(const Reply& reply, const BinaryOutputs& bin
   return body;
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

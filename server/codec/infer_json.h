@@ -9,7 +9,7 @@
 #include "runtime/exec/signature.h"
 #include "server/codec/request.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // Which outputs are to follow the JSON as raw bytes.
 struct BinaryOutputs {
@@ -34,4 +34,4 @@ struct InferBody {
 };
 StatusOr<InferBody> EncodeInferJson(const Reply& reply, const BinaryOutputs& binary);
 
-}  // namespace tflserve
+}  // namespace tflserve::server

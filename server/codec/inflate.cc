@@ -6,7 +6,7 @@
 #include <array>
 #include <memory>
 
-namespace tflserve {
+namespace tflserve::server {
 
 StatusOr<std::string> Inflate(std::string_view compressed, int64_t max_bytes) {
   constexpr int kGzipOrZlib = MAX_WBITS + 32;
@@ -30,4 +30,4 @@ StatusOr<std::string> Inflate(std::string_view compressed, int64_t max_bytes) {
   return text;
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -13,7 +13,7 @@
 #include "runtime/kernels/convert.h"
 #include "server/codec/elements.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 template <typename T>
@@ -211,4 +211,4 @@ void WriteNested(const TensorView& tensor, int64_t first, const Shape& shape, bo
   });
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -9,7 +9,7 @@
 #include "server/codec/json_writer.h"
 #include "server/codec/tensor_builder.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 inline constexpr int kMaxJsonDepth = 32;
 
@@ -40,4 +40,4 @@ Status CheckWritable(const Output& output);
 void WriteNested(const TensorView& tensor, int64_t first, const Shape& shape, bool base64,
                  JsonWriter& out);
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -10,7 +10,7 @@
 #include <cmath>
 #include <utility>
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 // RapidJSON's stream concept.
@@ -85,4 +85,4 @@ void JsonWriter::Real(double value) { WriteReal(value, parts_->writer); }
 
 std::string JsonWriter::Take() { return std::move(parts_->sink.text); }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

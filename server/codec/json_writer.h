@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace tflserve {
+namespace tflserve::server {
 
 bool IsUtf8(std::string_view text);
 
@@ -53,4 +53,4 @@ class JsonWriter {
   std::unique_ptr<Parts> parts_;
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -9,7 +9,7 @@
 #include "server/codec/types.h"
 #include "server/codec/wire.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 using wire::Delimited;
@@ -173,4 +173,4 @@ StatusOr<std::string> EncodePredict(const Reply& reply, bool as_tensor_content) 
   return message;
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -4,7 +4,7 @@
 
 #include "server/codec/json_tensor.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 bool IsNamed(const Json& value) { return value.IsObject() && !IsBase64(value); }
@@ -147,4 +147,4 @@ StatusOr<std::string> EncodePredictJson(const Reply& reply, JsonLayout layout) {
   return out.Take();
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

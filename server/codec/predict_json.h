@@ -8,7 +8,7 @@
 #include "server/codec/request.h"
 #include "server/models/binding.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // "instances" and "predictions", or "inputs" and "outputs".
 enum class JsonLayout : uint8_t { kRows, kColumns };
@@ -19,4 +19,4 @@ StatusOr<JsonLayout> DecodePredictJson(std::string_view text, const Binder& mode
 
 StatusOr<std::string> EncodePredictJson(const Reply& reply, JsonLayout layout);
 
-}  // namespace tflserve
+}  // namespace tflserve::server

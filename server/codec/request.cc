@@ -5,7 +5,7 @@
 
 #include "runtime/base/text.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 Status ModelChoice::SetVersion(std::string_view text) {
   if (text.empty()) return OkStatus();
@@ -66,4 +66,4 @@ int64_t Reply::EncodedSizeHint() const {
   return bytes + tensor_bytes();
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -13,7 +13,7 @@
 #include "runtime/graph/tensor.h"
 #include "server/codec/byte_run.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // The most inputs, and the most outputs, that a request may name.
 inline constexpr int kMaxTensorsPerRequest = 4096;
@@ -98,4 +98,4 @@ struct Reply {
   int64_t EncodedSizeHint() const;
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

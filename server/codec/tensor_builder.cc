@@ -10,7 +10,7 @@
 #include "runtime/graph/strings.h"
 #include "runtime/kernels/convert.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "tensors travel little-endian");
@@ -214,4 +214,4 @@ void AppendRawContents(const TensorView& tensor, std::string& out) {
   }
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -9,7 +9,7 @@
 #include "server/codec/types.h"
 #include "server/codec/wire.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // Gathers an input's values, however they were sent, and checks them against its type and shape.
 // Values that arrive in one run and in the runtime's layout are not copied.
@@ -60,4 +60,4 @@ Status SetRawContents(Request& request, Input& input, ByteRun raw);
 // The reverse.
 void AppendRawContents(const TensorView& tensor, std::string& out);
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -4,7 +4,7 @@
 
 #include "runtime/base/text.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 constexpr std::array kWireTypes = std::to_array<WireType>({
@@ -59,4 +59,4 @@ Status CannotSend(std::string_view output, DType type, std::string_view protocol
   return Unsupported("output {} is {}, which {} cannot carry", Quoted(output), type, protocol);
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

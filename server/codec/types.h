@@ -7,7 +7,7 @@
 #include "runtime/base/status.h"
 #include "runtime/graph/dtype.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // How a protobuf list holds one value.
 enum class Listing : uint8_t { kFixed32, kFixed64, kInt32, kInt64, kUint32, kUint64, kBytes };
@@ -30,4 +30,4 @@ StatusOr<const WireType*> FromInferName(std::string_view name);
 // The error for an output whose type cannot be sent.
 Status CannotSend(std::string_view output, DType type, std::string_view protocol);
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -1,6 +1,6 @@
 #include "server/codec/wire.h"
 
-namespace tflserve::wire {
+namespace tflserve::server::wire {
 
 bool TakeField(ByteRun& message, Field& field) {
   field.tag = TakeVarint(message).value_or(0);
@@ -58,4 +58,4 @@ void Writer::SetLength(size_t start) {
   }
 }
 
-}  // namespace tflserve::wire
+}  // namespace tflserve::server::wire

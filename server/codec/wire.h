@@ -10,7 +10,7 @@
 #include "runtime/base/status.h"
 #include "server/codec/byte_run.h"
 
-namespace tflserve::wire {
+namespace tflserve::server::wire {
 
 enum class Type : uint8_t { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
 
@@ -111,4 +111,4 @@ class Writer {
   std::string& out_;
 };
 
-}  // namespace tflserve::wire
+}  // namespace tflserve::server::wire

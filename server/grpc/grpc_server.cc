@@ -20,7 +20,7 @@
 #include "server/system/log.h"
 #include "server/system/tls.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 namespace tls = grpc::experimental;
@@ -245,4 +245,4 @@ StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Create(Backend& backend) {
   return server;
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

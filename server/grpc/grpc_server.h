@@ -5,7 +5,7 @@
 
 #include "server/backend.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // The gRPC front end. It has no threads: the scheduler's workers poll its completion queues.
 class GrpcServer {
@@ -22,4 +22,4 @@ class GrpcServer {
   virtual void Shutdown(Clock::time_point deadline) = 0;
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace tflserve {
+namespace tflserve::server {
 
 int RawService::Add(const char* path, bool streaming) {
   using grpc::internal::RpcMethod;
@@ -60,4 +60,4 @@ Clock::time_point DeadlineOf(const grpc::ServerContext& context, Clock::time_poi
   return now + std::min<Duration>(deadline - system_clock::now(), std::chrono::years(1));
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -14,7 +14,7 @@
 
 #include "server/backend.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // What a completion queue's event is delivered to.
 class Tag {
@@ -75,4 +75,4 @@ std::string TraceIdOf(const grpc::ServerContext& context);
 // Clock::time_point::max() if the client set none.
 Clock::time_point DeadlineOf(const grpc::ServerContext& context, Clock::time_point now);
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -8,7 +8,7 @@
 
 #include "server/codec/infer.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 class Streams::Rpc {
  public:
@@ -187,4 +187,4 @@ void Streams::Drain() {
   for (Rpc* rpc : open_) rpc->Drain();
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

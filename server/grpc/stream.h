@@ -6,7 +6,7 @@
 
 #include "server/grpc/rpc.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // The streams that are open. Any thread may call any method.
 class Streams {
@@ -23,4 +23,4 @@ class Streams {
   std::unordered_set<Rpc*> open_;
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -7,7 +7,7 @@
 #include "server/codec/infer.h"
 #include "server/codec/predict.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 // All events come on the queue's thread. Only Send may be called on another.
@@ -133,4 +133,4 @@ void AwaitControl(const Post& post, const ControlMethod& method) {
   (new ControlRpc(post, method))->Await();
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

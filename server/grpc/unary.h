@@ -4,10 +4,10 @@
 #include "server/api/methods.h"
 #include "server/grpc/rpc.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // Predict or ModelInfer.
 void AwaitInference(const Post& post, Protocol protocol);
 void AwaitControl(const Post& post, const ControlMethod& method);
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -19,7 +19,7 @@
 #include "server/http/request_reader.h"
 #include "server/system/seconds.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // What one server's connections share.
 struct HttpSite {
@@ -226,4 +226,4 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
   std::string head_;
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

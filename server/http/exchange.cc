@@ -2,7 +2,7 @@
 
 #include "server/codec/json_writer.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 int HttpStatusOf(absl::StatusCode code, Protocol protocol) {
@@ -56,4 +56,4 @@ Protocol ProtocolOf(const HttpRequest& request) {
                                            : Protocol::kTensorFlowServing;
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

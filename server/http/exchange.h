@@ -8,7 +8,7 @@
 
 #include "server/models/call.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // Only the headers that matter here are kept.
 struct HttpRequest {
@@ -51,4 +51,4 @@ class Exchange {
 
 using Routes = std::function<void(Exchange&)>;
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -14,7 +14,7 @@
 #include "server/system/log.h"
 #include "server/system/tls.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 namespace asio = boost::asio;
@@ -173,4 +173,4 @@ StatusOr<std::unique_ptr<HttpServer>> HttpServer::Create(Backend& backend, const
   return std::make_unique<Server>(backend, std::move(certificates), threads, std::move(routes));
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

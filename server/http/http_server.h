@@ -5,7 +5,7 @@
 #include "server/backend.h"
 #include "server/http/exchange.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // An HTTP/1.1 server. Its threads read, route and write; the models run on the scheduler's workers.
 //
@@ -28,4 +28,4 @@ class HttpServer {
   virtual void Shutdown(Clock::time_point deadline) = 0;
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -8,7 +8,7 @@
 #include "server/codec/inflate.h"
 #include "server/codec/predict_json.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 // A number as JSON is about this many times its size in a tensor.
@@ -141,4 +141,4 @@ void StartInference(Backend& backend, Exchange& exchange, ModelChoice model) {
   call.Start();
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

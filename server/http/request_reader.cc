@@ -7,7 +7,7 @@
 #include <cstring>
 #include <utility>
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 namespace beast = boost::beast;
@@ -134,4 +134,4 @@ StatusOr<RequestReader::Progress> RequestReader::Parse() {
   return Progress::kComplete;
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -7,7 +7,7 @@
 
 #include "server/http/exchange.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // Turns a connection's bytes into requests. It does no I/O of its own.
 class RequestReader {
@@ -44,4 +44,4 @@ class RequestReader {
   size_t body_space_ = 0;  // How much of the body's end was handed out by Space.
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

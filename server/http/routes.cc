@@ -8,7 +8,7 @@
 #include "server/http/inference.h"
 #include "server/metrics/exposition.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 std::string_view PathOf(const HttpRequest& request) {
@@ -190,4 +190,4 @@ Routes AllRoutes(Backend& backend, std::string metrics_path) {
   };
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -3,7 +3,7 @@
 #include "server/metrics/tally.h"
 #include "server/system/sharded.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // A Tally that any thread may add to without waiting for another.
 class Counters {
@@ -24,4 +24,4 @@ class Counters {
   Sharded<Tally> shards_;
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -15,7 +15,7 @@
 #include "server/system/seconds.h"
 #include "server/version.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 using prometheus::ClientMetric;
@@ -167,4 +167,4 @@ std::string ScrapeMetrics(Backend& backend) {
   return prometheus::TextSerializer().Serialize(Collector(backend).Collect());
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

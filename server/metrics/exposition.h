@@ -2,11 +2,11 @@
 
 #include <string>
 
-namespace tflserve {
+namespace tflserve::server {
 
 struct Backend;
 
 // Every metric, in Prometheus' text format. docs/metrics.md lists them.
 std::string ScrapeMetrics(Backend& backend);
 
-}  // namespace tflserve
+}  // namespace tflserve::server

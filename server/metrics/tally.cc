@@ -4,7 +4,7 @@
 #include <functional>
 #include <numeric>
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 template <typename Counts>
@@ -62,4 +62,4 @@ int64_t Tally::failures() const {
   return std::accumulate(by_code.begin() + 1, by_code.end(), int64_t{0});
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -7,7 +7,7 @@
 
 #include "runtime/base/status.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 using Duration = std::chrono::nanoseconds;
 
@@ -59,4 +59,4 @@ struct Tally {
   std::chrono::steady_clock::time_point latest{};
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -4,7 +4,7 @@
 
 #include "runtime/base/text.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 // `"a", "b", "c"`, cut short if it is long.
@@ -138,4 +138,4 @@ Status Binder::BindOutputs(const Request& request, Binding& binding) const {
   return OkStatus();
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

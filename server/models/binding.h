@@ -13,7 +13,7 @@
 #include "runtime/exec/program.h"
 #include "server/codec/request.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 struct Binding {
   struct Wanted {
@@ -74,4 +74,4 @@ class Binder {
   std::vector<Names> names_;
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

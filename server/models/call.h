@@ -7,7 +7,7 @@
 #include "server/codec/request.h"
 #include "server/models/job.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // One inference request, as a front end holds it. The front end decodes into `request` and hands
 // the call to the Dispatcher. It must then keep the call alive until Finish, which always comes,
@@ -40,4 +40,4 @@ class Call {
   std::atomic<bool> cancelled_ = false;
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -4,7 +4,7 @@
 #include <optional>
 #include <utility>
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 using absl::StatusCode;
@@ -89,4 +89,4 @@ void Catalog::Remove(const std::string& name) {
   copies_.ForEach([&](Map& models) { models.erase(name); });
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

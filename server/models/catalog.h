@@ -14,7 +14,7 @@
 #include "server/models/sequences.h"
 #include "server/system/sharded.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 enum class VersionState : uint8_t { kLoading, kAvailable, kUnloading, kEnded };
 
@@ -58,4 +58,4 @@ class Catalog {
   Sharded<Map> copies_;
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

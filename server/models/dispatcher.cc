@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace tflserve {
+namespace tflserve::server {
 
 void Dispatcher::Submit(Call& call, const Status& decoded) {
   if (!decoded.ok()) {
@@ -68,4 +68,4 @@ Status Dispatcher::Enqueue(Call& call) {
   return OkStatus();
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -5,7 +5,7 @@
 #include "server/models/catalog.h"
 #include "server/models/scheduler.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // The one request path: finds a call's model, checks the call, and queues it. Any thread may call
 // any method.
@@ -37,4 +37,4 @@ class Dispatcher {
   Counters unrouted_;
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

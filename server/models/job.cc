@@ -8,7 +8,7 @@
 #include "server/models/sequences.h"
 #include "server/system/log.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 // Smaller requests and replies are bounded by their number, and spare the budget's shared counter.
@@ -169,4 +169,4 @@ void Job::LogFailure(const Status& status, Stage stage) const {
                  {"reason", stage == Stage::kAdmission ? Message(status) : ""}});
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

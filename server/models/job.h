@@ -13,7 +13,7 @@
 #include "server/models/binding.h"
 #include "server/models/memory.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 class Call;
 class Counters;
@@ -88,4 +88,4 @@ class Job {
   std::unique_ptr<RowStack> stack_;
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -5,7 +5,7 @@
 
 #include "server/models/job.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 constexpr auto kOvertimeAfter = std::chrono::milliseconds(100);
@@ -108,4 +108,4 @@ void Lane::End(const Row& row, const Status& status, Clock::time_point now) {
   row.assignment.job->EndRows(1, status, work);
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

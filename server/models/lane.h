@@ -7,7 +7,7 @@
 
 #include "server/models/model_version.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // How long a worker stays with one model before it looks at its connections and other models.
 inline constexpr auto kSlice = std::chrono::milliseconds(1);
@@ -54,4 +54,4 @@ class Lane {
   Rows overtime_;
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

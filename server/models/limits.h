@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace tflserve {
+namespace tflserve::server {
 
 // What one model may use. Flags give the defaults, and the config file may override them.
 struct ModelLimits {
@@ -16,4 +16,4 @@ struct ModelLimits {
   bool operator==(const ModelLimits&) const = default;
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

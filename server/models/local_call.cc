@@ -4,7 +4,7 @@
 
 #include "server/models/lane.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 Status LocalCall::Run(const std::shared_ptr<ModelVersion>& version, Receive receive) {
   receive_ = std::move(receive);
@@ -19,4 +19,4 @@ Status LocalCall::Run(const std::shared_ptr<ModelVersion>& version, Receive rece
   return status_;
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

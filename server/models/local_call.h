@@ -6,7 +6,7 @@
 #include "server/models/call.h"
 #include "server/models/model_version.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // A call that runs on the calling thread, on a version that no worker serves.
 class LocalCall final : public Call {
@@ -25,4 +25,4 @@ class LocalCall final : public Call {
   Status status_;
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -1,6 +1,6 @@
 #include "server/models/memory.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 Status Memory::Take(int64_t bytes, Lease& lease) {
   if (lease.TryGrow(total_, bytes)) return OkStatus();
@@ -17,4 +17,4 @@ Status Memory::TakeQueued(int64_t bytes, Lease& lease) {
                "the queues are full ({} bytes of requests); retry with backoff", queued_.limit());
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -8,7 +8,7 @@
 #include "runtime/base/status.h"
 #include "runtime/memory/budget.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // Bytes drawn from a budget, which go back when the lease ends.
 class Lease {
@@ -56,4 +56,4 @@ class Memory {
   std::function<void()> reclaim_;
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

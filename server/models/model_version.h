@@ -13,7 +13,7 @@
 #include "server/models/memory.h"
 #include "server/models/pool.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // A loaded version of a model. Calls and sequences share it, so one that has been replaced lives
 // until the last of them has ended. Any thread may use it.
@@ -42,4 +42,4 @@ struct ModelVersion {
   Counters counters;
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -5,7 +5,7 @@
 
 #include "server/models/job.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 constexpr auto kSweepInterval = std::chrono::milliseconds(5);
@@ -117,4 +117,4 @@ Pool::Gauges Pool::gauges() const {
   return gauges;
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -12,7 +12,7 @@
 #include "server/metrics/tally.h"
 #include "server/models/limits.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 class Job;
 
@@ -87,4 +87,4 @@ class Pool {
   std::atomic<Clock::time_point> next_sweep_ = Clock::time_point();
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -6,7 +6,7 @@
 #include "runtime/base/text.h"
 #include "runtime/graph/strings.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 template <typename Visit>
@@ -107,4 +107,4 @@ std::vector<Output> RowStack::Stacked() {
   return outputs;
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -10,7 +10,7 @@
 #include "server/codec/request.h"
 #include "server/models/memory.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // Row `row` of an input that is cut into `rows`. With one row, the whole input.
 InputShape ShapeOfRow(const Input& input, int64_t row, int64_t rows);
@@ -45,4 +45,4 @@ class RowStack {
   std::vector<Column> columns_;
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -11,7 +11,7 @@
 #include "runtime/base/arithmetic.h"
 #include "server/models/lane.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 // Less work than this is done sooner than another worker wakes.
@@ -180,4 +180,4 @@ int Scheduler::CountIdle() const {
                                         [](const auto& worker) { return worker->idle(); }));
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -9,7 +9,7 @@
 #include "runtime/base/crew.h"
 #include "server/models/model_version.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // Where a worker's requests come from. Handling an event may submit calls to the Dispatcher.
 class EventSource {
@@ -56,4 +56,4 @@ class Scheduler {
   std::atomic<bool> stopping_ = false;
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

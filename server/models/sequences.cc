@@ -5,7 +5,7 @@
 #include "server/models/call.h"
 #include "server/models/model_version.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 constexpr size_t kMostWaiting = 256;
@@ -95,4 +95,4 @@ int64_t Sequences::size() const {
   return std::ssize(entries_);
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

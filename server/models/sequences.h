@@ -15,7 +15,7 @@
 #include "server/models/limits.h"
 #include "server/models/memory.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 class Job;
 struct ModelVersion;
@@ -62,4 +62,4 @@ class Sequences {
   std::unordered_map<std::string, Entry> entries_;
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -10,7 +10,7 @@
 #include "runtime/base/text.h"
 #include "server/codec/json_writer.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 namespace pb = google::protobuf;
@@ -161,4 +161,4 @@ StatusOr<std::string> ParseMetricsPath(std::string_view text) {
   return message.prometheus_config().enable() ? message.prometheus_config().path() : "";
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -12,7 +12,7 @@ namespace tensorflow::serving {
 class ModelServerConfig;
 }
 
-namespace tflserve {
+namespace tflserve::server {
 
 struct ConfiguredModel {
   std::string name;
@@ -37,4 +37,4 @@ StatusOr<SslConfig> ParseSslConfig(std::string_view text);
 // The further path at which a monitoring config asks for the metrics; empty if it asks for none.
 StatusOr<std::string> ParseMetricsPath(std::string_view text);
 
-}  // namespace tflserve
+}  // namespace tflserve::server

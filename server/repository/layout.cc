@@ -9,7 +9,7 @@
 #include "server/codec/json_writer.h"
 #include "server/codec/request.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 namespace fs = std::filesystem;
@@ -101,4 +101,4 @@ bool IsWithin(const std::string& path, const std::string& root) {
          std::mismatch(outer.begin(), outer.end(), inner.begin(), inner.end()).first == outer.end();
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -7,7 +7,7 @@
 
 #include "runtime/base/status.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 struct VersionFile {
   std::string path;
@@ -27,4 +27,4 @@ std::map<std::string, VersionFiles> FindModels(const std::string& path);
 // Whether `path` is `root` or lies in it, once links and ".." are resolved.
 bool IsWithin(const std::string& path, const std::string& root);
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -8,7 +8,7 @@
 #include "server/repository/warm_up.h"
 #include "server/system/files.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 StatusOr<std::shared_ptr<const Program>> LoadWithinBudget(const std::string& path, Memory& memory) {
@@ -57,4 +57,4 @@ StatusOr<std::shared_ptr<ModelVersion>> LoadVersion(const std::string& model, in
   return version;
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -7,7 +7,7 @@
 #include "server/models/model_version.h"
 #include "server/repository/layout.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // Loads a version and makes it ready for its first call. If the budget has no room for it, the
 // error is UNAVAILABLE.
@@ -15,4 +15,4 @@ StatusOr<std::shared_ptr<ModelVersion>> LoadVersion(const std::string& model, in
                                                     const VersionFile& file,
                                                     const ModelLimits& limits, Memory& memory);
 
-}  // namespace tflserve
+}  // namespace tflserve::server

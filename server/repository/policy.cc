@@ -1,6 +1,6 @@
 #include "server/repository/policy.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 std::set<int64_t> WantedVersions(const VersionPolicy& policy, const Labels& labels,
                                  const std::set<int64_t>& usable) {
@@ -28,4 +28,4 @@ Labels MoveLabels(const Labels& current, const Labels& wanted, const std::set<in
   return labels;
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

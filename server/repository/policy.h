@@ -8,7 +8,7 @@
 
 #include "server/models/limits.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 using Labels = std::map<std::string, int64_t>;
 
@@ -31,4 +31,4 @@ std::set<int64_t> WantedVersions(const VersionPolicy& policy, const Labels& labe
 // The labels to publish. One that is being moved stays where it is until its new version is loaded.
 Labels MoveLabels(const Labels& current, const Labels& wanted, const std::set<int64_t>& loaded);
 
-}  // namespace tflserve
+}  // namespace tflserve::server

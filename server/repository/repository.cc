@@ -15,7 +15,7 @@
 #include "server/system/log.h"
 #include "server/system/seconds.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 using std::chrono::milliseconds;
@@ -227,4 +227,4 @@ void Repository::Reload(ModelConfig config, std::function<void(Status)> done) {
   watcher_->Reload(std::move(config), std::move(done));
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

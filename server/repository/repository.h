@@ -7,7 +7,7 @@
 #include "server/options.h"
 #include "server/repository/config.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 class Catalog;
 class Memory;
@@ -36,4 +36,4 @@ class Repository {
   std::unique_ptr<Watcher> watcher_;
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -7,7 +7,7 @@
 #include "runtime/base/text.h"
 #include "server/system/files.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 using absl::StatusCode;
 
@@ -122,4 +122,4 @@ bool Sources::IsDropped(const std::string& name, double seconds_missing) const {
   return seconds_missing >= options_.missing_model_seconds && !FindModels(origin->second).empty();
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -9,7 +9,7 @@
 #include "server/repository/config.h"
 #include "server/repository/layout.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 struct FoundModel {
   VersionFiles files;
@@ -47,4 +47,4 @@ class Sources {
   std::map<std::string, std::string> origin_;  // The PATH that each model was found under.
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

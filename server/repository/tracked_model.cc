@@ -8,7 +8,7 @@
 #include "server/system/log.h"
 #include "server/system/seconds.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 constexpr size_t kMostRemembered = 100;
@@ -185,4 +185,4 @@ void TrackedModel::Publish() {
   catalog_.Put(std::move(model));
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -13,7 +13,7 @@
 #include "server/repository/policy.h"
 #include "server/system/files.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // Keeps one model's entry in the catalog in step with its files. For one thread at a time.
 //
@@ -71,4 +71,4 @@ class TrackedModel {
   bool listed_ = false;
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -8,7 +8,7 @@
 #include "server/codec/wire.h"
 #include "server/models/local_call.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 constexpr size_t kMostRecords = 1000;
@@ -69,4 +69,4 @@ Status WarmUp(const std::shared_ptr<ModelVersion>& version, std::string_view fil
   return OkStatus();
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

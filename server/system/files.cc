@@ -7,7 +7,7 @@
 #include <fstream>
 #include <system_error>
 
-namespace tflserve {
+namespace tflserve::server {
 
 StatusOr<std::string> ReadFile(const std::string& path, int64_t max_bytes) {
   std::ifstream file(path, std::ios::binary);
@@ -33,4 +33,4 @@ FileStamp FileStamp::Of(const std::string& path) {
 
 std::string SystemError() { return std::generic_category().message(errno); }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

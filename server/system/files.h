@@ -5,7 +5,7 @@
 
 #include "runtime/base/status.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // All of a file. Errors do not name the path.
 StatusOr<std::string> ReadFile(const std::string& path, int64_t max_bytes = int64_t{1} << 30);
@@ -26,4 +26,4 @@ struct FileStamp {
 // The text of the current errno.
 std::string SystemError();
 
-}  // namespace tflserve
+}  // namespace tflserve::server

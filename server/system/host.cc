@@ -12,7 +12,7 @@
 
 #include "runtime/base/arithmetic.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 // The numbers at the start of a file. "max" and a missing file give none.
@@ -91,4 +91,4 @@ void KeepFreedBuffers(int64_t spare_bytes) {
 
 void ReturnFreedMemory() { malloc_trim(0); }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-namespace tflserve {
+namespace tflserve::server {
 
 // What the CPU affinity and the cgroup's quota allow; at least 1. Tests give another `root` for
 // /proc and /sys.
@@ -21,4 +21,4 @@ int64_t RaiseFileLimit();
 void KeepFreedBuffers(int64_t spare_bytes);
 void ReturnFreedMemory();
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -15,7 +15,7 @@
 #include "runtime/base/text.h"
 #include "server/system/files.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 void SetOption(int socket, int level, int name, int value) {
@@ -104,4 +104,4 @@ bool OpenSockets::TryAdd(int socket) {
   return true;
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

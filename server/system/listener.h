@@ -9,7 +9,7 @@
 
 #include "runtime/base/status.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 // A bound socket, and a thread that accepts its connections once it is started.
 class Listener {
@@ -52,4 +52,4 @@ class OpenSockets {
   std::unordered_map<int, uint64_t> inodes_;  // A number may be reused; a socket's inode is not.
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

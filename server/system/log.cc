@@ -12,7 +12,7 @@
 #include "runtime/base/text.h"
 #include "server/codec/json_writer.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 constexpr const char* kTextPattern = "%Y-%m-%dT%H:%M:%S.%eZ %-7l %v";
@@ -75,4 +75,4 @@ bool MayLogClientError() {
   return lines++ < kLinesPerSecond;
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

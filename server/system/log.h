@@ -8,7 +8,7 @@
 #include <string_view>
 #include <utility>
 
-namespace tflserve {
+namespace tflserve::server {
 
 enum class LogLevel : uint8_t { kInfo, kWarning, kError };
 
@@ -29,4 +29,4 @@ void Log(LogLevel level, fmt::format_string<Args...> format, Args&&... args) {
 // For lines that clients can cause: true a few times a second at most.
 bool MayLogClientError();
 
-}  // namespace tflserve
+}  // namespace tflserve::server

@@ -5,7 +5,7 @@
 
 #include "server/system/host.h"
 
-namespace tflserve {
+namespace tflserve::server {
 
 int ShardCount() {
   constexpr int kMostShards = 32;
@@ -19,4 +19,4 @@ int LocalShard() {
   return shard;
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

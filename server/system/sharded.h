@@ -3,7 +3,7 @@
 #include <mutex>
 #include <vector>
 
-namespace tflserve {
+namespace tflserve::server {
 
 int ShardCount();
 // From 0 to ShardCount() - 1. Threads are dealt shards in turn, so few ever share one.
@@ -38,4 +38,4 @@ class Sharded {
   std::vector<Shard> shards_ = std::vector<Shard>(ShardCount());
 };
 
-}  // namespace tflserve
+}  // namespace tflserve::server

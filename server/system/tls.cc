@@ -6,7 +6,7 @@
 
 #include "runtime/base/text.h"
 
-namespace tflserve {
+namespace tflserve::server {
 namespace {
 
 Status CannotUse(std::string_view what, const std::string& path) {
@@ -61,4 +61,4 @@ Status CheckKeyPair(const std::string& key, const std::string& certificate) {
   return Invalid("expected a private key and its certificate, as PEM text");
 }
 
-}  // namespace tflserve
+}  // namespace tflserve::server

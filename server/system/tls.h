@@ -7,7 +7,7 @@
 
 struct ssl_ctx_st;
 
-namespace tflserve {
+namespace tflserve::server {
 
 using TlsContext = std::shared_ptr<ssl_ctx_st>;
 
@@ -18,4 +18,4 @@ StatusOr<TlsContext> LoadTlsContext(const std::string& cert_file, const std::str
 // Whether these PEM texts are a private key and its certificate.
 Status CheckKeyPair(const std::string& key, const std::string& certificate);
 
-}  // namespace tflserve
+}  // namespace tflserve::server
