@@ -100,7 +100,7 @@ def strided_slice(m: Model, dice: Dice) -> None:
         dice.pick("range", "range", "all", "index") for _ in range(dice.integer(1, len(shape)))
     ]
     dims = shape[: len(kinds)]
-    if dice.chance(0.3):
+    if len(kinds) < len(shape) and dice.chance():  # LiteRT misreads an ellipsis for no axes.
         kinds, dims = ["ellipsis", *kinds], [1, *shape[-len(kinds) :]]
     if dice.chance(0.3):
         position = dice.integer(0, len(kinds))

@@ -176,6 +176,12 @@ TEST(StridedSlice, ExpandsAnEllipsisAndAddsAxes) {
               Yields(F32({2, 2, 1}, {1, 3, 5, 7})));
 }
 
+TEST(StridedSlice, LetsAnEllipsisStandForNoAxes) {
+  EXPECT_THAT(RunOp("STRIDED_SLICE", {Iota({4}), List({0, 1}), List({0, 3}), List({1, 1})},
+                    {{"ellipsis_mask", 1}}),
+              Yields(F32({2}, {1, 2})));
+}
+
 TEST(StridedSlice, TakesARowThatTheRequestNames) {
   const auto row = [](double index) {
     return RunOp("STRIDED_SLICE", {Iota({3, 2}), List({index}), List({0}), Const(List({1}))},
