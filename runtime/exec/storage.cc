@@ -128,6 +128,9 @@ class Assigner {
         Join(output, {source.buffer, source.offset + (value.size > 0 ? value.slice_offset : 0)});
       }
       result.runs = facts.prepared == nullptr;
+      for (const int input : instruction.inputs) {
+        if (result.runs && input != kAbsent) PlaceOf(input);  // Preparing may read any of them.
+      }
       return;
     }
 

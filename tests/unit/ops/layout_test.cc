@@ -26,6 +26,14 @@ TEST(Reshape, TakesItsShapeFromTheInputOrTheOptions) {
               Yields(Strings({2, 1}, {"a", "bc"})));
 }
 
+TEST(Reshape, ReadsAConstantShapeWhenItsInputHasNoFixedOne) {
+  GraphBuilder g;
+  const int cut =
+      g.Op("SLICE", {g.Constant(Iota({4})), g.Constant(List({0})), g.Input(kInt32, {1})});
+  g.Output(g.Op("RESHAPE", {cut, g.Constant(List({-1, 1}))}));
+  EXPECT_THAT(g.Run({List({3})}), Yields(Iota({3, 1})));
+}
+
 TEST(Reshape, RefusesAnotherCount) {
   EXPECT_THAT(RunOp("RESHAPE", {Iota({2, 3}), List({-1, 4})}),
               FailsWith("cannot reshape [2,3] to [-1,4]; it has 6 elements"));
