@@ -57,6 +57,7 @@ class NodeSetup : public NodeInfo {
   const Tensor& intermediate(int k) const { return subgraph_.tensors[node().intermediates[k]]; }
   int subgraph_count() const { return static_cast<int>(node().subgraphs.size()); }
   const Subgraph& subgraph(int k) const { return graph_.subgraphs[node().subgraphs[k]]; }
+  bool fused() const { return node().parts != nullptr; }
   const Subgraph& parts() const { return *node().parts; }  // Of a fused operator.
 
   WeightStore& weights() const { return weights_; }

@@ -34,6 +34,10 @@ namespace tflserve {
   X(PoolOps)               \
   X(BilinearOps)           \
   /* Products */           \
+  X(FullyConnectedOps)     \
+  X(BatchMatmulOps)        \
+  X(ConvolutionOps)        \
+  X(TransposeConvOps)      \
   /* Recurrent, signal, detection and containers */ \
   X(SpectrumOps)           \
   X(MfccOps)               \

@@ -1,0 +1,77 @@
+// 8-bit dot products and requantization, for the matrix and depthwise kernels.
+
+#if defined(TFLSERVE_KERNELS_INTEGER_DOT_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef TFLSERVE_KERNELS_INTEGER_DOT_INL_H_
+#undef TFLSERVE_KERNELS_INTEGER_DOT_INL_H_
+#else
+#define TFLSERVE_KERNELS_INTEGER_DOT_INL_H_
+#endif
+
+#include <bit>
+
+#include "runtime/kernels/matmul.h"
+#include "runtime/kernels/simd-inl.h"
+
+// Arrays of vectors stay in registers only if every loop over them is unrolled.
+#define TFL_UNROLL _Pragma("GCC unroll 16")
+
+HWY_BEFORE_NAMESPACE();
+namespace tflserve::HWY_NAMESPACE {
+
+inline constexpr int64_t kVectorBytes = kLanes * 4;
+
+// Adds to each lane of `sums` the four products of that lane's unsigned and signed bytes.
+HWY_INLINE VI32 AddDots(VI32 sums, VI32 unsigned_bytes, VI32 signed_bytes) {
+#if HWY_TARGET <= HWY_AVX3_DL
+  // g++ surrounds the intrinsic with copies between registers.
+  asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(unsigned_bytes.raw), "v"(signed_bytes.raw));
+  return sums;
+#else
+  // Through 16 bits: the instruction that multiplies bytes directly saturates.
+  const hn::Repartition<int16_t, I32> d16;
+  const hn::Repartition<uint16_t, I32> du16;
+  const auto a = hn::BitCast(du16, unsigned_bytes);
+  const auto b = hn::BitCast(d16, signed_bytes);
+  VI32 rest = hn::Zero(I32());
+  VI32 dots =
+      hn::ReorderWidenMulAccumulate(I32(), hn::BitCast(d16, hn::And(a, hn::Set(du16, 0xFF))),
+                                    hn::ShiftRight<8>(hn::ShiftLeft<8>(b)), hn::Zero(I32()), rest);
+  dots = hn::ReorderWidenMulAccumulate(I32(), hn::BitCast(d16, hn::ShiftRight<8>(a)),
+                                       hn::ShiftRight<8>(b), dots, rest);
+  return hn::Add(sums, hn::RearrangeToOddPlusEven(dots, rest));
+#endif
+}
+
+// Adding 1.5 * 2^23 to a float rounds it to an integer, which is then in its low bits, ready to be
+// clamped and stored.
+class Requantizer {
+ public:
+  HWY_INLINE explicit Requantizer(const Requantization& q)
+      : offset_(hn::Set(F32(), kMagic + static_cast<float>(q.zero_point))),
+        low_(hn::Set(I32(), std::bit_cast<int32_t>(kMagic) + q.low)),
+        high_(hn::Set(I32(), std::bit_cast<int32_t>(kMagic) + q.high)) {}
+
+  HWY_INLINE void Store(VI32 sums, VF32 scales, uint8_t* to, int64_t count) const {
+    const VF32 shifted = hn::MulAdd(hn::ConvertTo(F32(), sums), scales, offset_);
+    const VI32 clamped = hn::Min(hn::Max(hn::BitCast(I32(), shifted), low_), high_);
+    const hn::Rebind<uint8_t, I32> bytes;
+    const auto narrow = hn::TruncateTo(bytes, hn::BitCast(hn::RebindToUnsigned<I32>(), clamped));
+    if (count == kLanes) {
+      hn::StoreU(narrow, bytes, to);
+    } else {
+      StorePart(narrow, bytes, to, count);
+    }
+  }
+
+ private:
+  static constexpr float kMagic = 0x1.8p23F;
+
+  VF32 offset_;
+  VI32 low_;
+  VI32 high_;
+};
+
+}  // namespace tflserve::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,319 @@
+#include "runtime/kernels/matmul.h"
+
+#include <algorithm>
+#include <array>
+
+#include "runtime/base/bytes.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "runtime/kernels/matmul.cc"
+#include <hwy/foreach_target.h>
+
+#include "runtime/kernels/matmul_tile-inl.h"
+#include "runtime/kernels/runs-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tflserve::HWY_NAMESPACE {
+namespace {
+
+using Kind = Matmul::Kind;
+using Rows = std::span<const MatmulRow>;
+
+constexpr int64_t kPanelColumns = kPanelVectors * kLanes;
+constexpr int64_t kOneRun = 0;
+
+// Fields of 4 or 2 bits to bytes. The first field of every byte comes first, then the second, ...
+void WidenFields(const MatrixLayout& layout, const std::byte* packed, std::byte* wide) {
+  const hn::Repartition<uint8_t, I32> d8;
+  const hn::Repartition<uint16_t, I32> d16;
+  const auto mask = hn::Set(d8, (1 << layout.bits) - 1);
+  const auto sign = hn::Set(d8, 1 << (layout.bits - 1));
+  auto* to = reinterpret_cast<uint8_t*>(wide);
+  for (int shift = 0; shift < 8; shift += layout.bits) {
+    for (int64_t k = 0; k < layout.panel_bytes; k += kVectorBytes, to += kVectorBytes) {
+      const auto bytes = hn::Load(d16, reinterpret_cast<const uint16_t*>(packed + k));
+      const auto field = hn::And(hn::BitCast(d8, hn::ShiftRightSame(bytes, shift)), mask);
+      hn::Store(hn::Sub(hn::Xor(field, sign), sign), d8, to);
+    }
+  }
+}
+
+void WidenToFloats(const Matmul& m, const Panel& panel, int vectors, float* to) {
+  const MatrixLayout& layout = m.layout;
+  const VI32 offset = hn::Set(I32(), m.weight_offset);
+  for (int64_t run = 0; run < layout.runs; ++run) {
+    const float* scales =
+        m.scales + (layout.blocks > 1 ? run : 0) * layout.padded_columns + panel.column;
+    for (int64_t k = 0; k < layout.run_length; ++k) {
+      const std::byte* from = panel.weights + (run * layout.padded_run + k) / 4 * panel.step;
+      for (int v = 0; v < vectors; ++v, to += kLanes) {
+        const VI32 four = IntegerTile::Weights(from + v * kVectorBytes);
+        const VI32 one =
+            hn::ShiftRight<24>(hn::ShiftLeftSame(four, static_cast<int>(24 - 8 * (k % 4))));
+        const VF32 weights = hn::ConvertTo(F32(), hn::Add(one, offset));
+        hn::Store(hn::Mul(weights, hn::LoadU(F32(), scales + v * kLanes)), F32(), to);
+      }
+    }
+  }
+}
+
+// What the weights' offset adds to each sum of a row: the offset times the sum of the row's inputs.
+void FindRowTerms(const Matmul& m, const int64_t* run_offsets, Rows rows, int32_t* terms) {
+  const hn::Repartition<uint8_t, I32> d8;
+  const int64_t length = m.layout.run_length;
+  const auto flip = hn::Set(d8, m.signed_input ? 0x80 : 0);
+  const auto ones = hn::BitCast(I32(), hn::Set(d8, 1));
+  const int64_t tail = length % kVectorBytes;
+  const auto tail_ones =
+      hn::BitCast(I32(), hn::IfThenElseZero(hn::FirstN(d8, tail), hn::Set(d8, 1)));
+  for (const MatmulRow& row : rows) {
+    VI32 sums = hn::Zero(I32());
+    for (int64_t run = 0; run < m.layout.runs; ++run) {
+      const uint8_t* in = static_cast<const uint8_t*>(row.in) + run_offsets[run];
+      for (int64_t k = 0; k < length - tail; k += kVectorBytes) {
+        sums = AddDots(sums, hn::BitCast(I32(), hn::Xor(hn::LoadU(d8, in + k), flip)), ones);
+      }
+      if (tail == 0) continue;
+      sums =
+          AddDots(sums, hn::BitCast(I32(), hn::Xor(LoadPart(d8, in + length - tail, tail), flip)),
+                  tail_ones);
+    }
+    *terms++ = hn::GetLane(hn::Mul(hn::SumOfLanes(I32(), sums), hn::Set(I32(), m.weight_offset)));
+  }
+}
+
+// Results that the tiles do not finish themselves pass through here, a few rows at a time.
+constexpr int64_t kBufferedRows = 24;
+struct alignas(kAlignment) Buffered {
+  std::array<int32_t, kBufferedRows * kPanelColumns> sums;
+  std::array<float, kBufferedRows * kPanelColumns> totals;
+};
+
+// Scales the sums of one block and adds them to those of the blocks before. After the last block,
+// finishes the rows.
+void AddScaledBlock(const Panel& panel, int vectors, int64_t block, Rows rows, Buffered& buffer) {
+  const Matmul& m = *panel.matmul;
+  const bool is_last = block + 1 == m.layout.blocks;
+  const int64_t at = block * m.layout.padded_columns + panel.column;
+  const int32_t* all_sums =
+      reinterpret_cast<const int32_t*>(m.weights + m.layout.sums_offset()) + at;
+  const VF32 low = hn::Set(F32(), m.low);
+  const VF32 high = hn::Set(F32(), m.high);
+  for (int v = 0; v < vectors; ++v) {
+    const VI32 column_sums = hn::LoadU(I32(), all_sums + v * kLanes);
+    const VF32 scales = hn::LoadU(F32(), m.scales + at + v * kLanes);
+    const VF32 bias = FloatTile::Start(panel, v);
+    const int64_t column = panel.column + v * kLanes;
+    const int64_t count = v + 1 < vectors ? kLanes : panel.last_part;
+    int64_t place = v * kLanes;
+    for (const MatmulRow& row : rows) {
+      const VI32 excess = hn::Mul(hn::Set(I32(), row.zero_point + 128), column_sums);
+      const VI32 sums = hn::Sub(hn::Load(I32(), &buffer.sums[place]), excess);
+      VF32 total = hn::Mul(hn::ConvertTo(F32(), sums), scales);
+      if (block > 0) total = hn::Add(total, hn::Load(F32(), &buffer.totals[place]));
+      if (is_last) {
+        total = hn::MulAdd(total, hn::Set(F32(), row.scale), bias);
+        if (row.addend != nullptr)
+          total = hn::Add(total, LoadPart(F32(), row.addend + column, count));
+        StorePart(ClampKeepingNan(total, low, high), F32(), static_cast<float*>(row.out) + column,
+                  count);
+      } else {
+        hn::Store(total, F32(), &buffer.totals[place]);
+      }
+      place += kPanelColumns;
+    }
+  }
+}
+
+void MultiplyBuffered(Panel panel, int vectors, Rows all_rows) {
+  const Matmul& m = *panel.matmul;
+  const std::byte* weights = panel.weights;
+  const int32_t* row_terms = panel.row_terms;
+  Buffered buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init): written before it is read.
+  panel.sums = buffer.sums.data();
+  int64_t block_offset = 0;
+  if (m.layout.blocks > 1) {
+    panel.runs = 1;
+    panel.run_offsets = &block_offset;
+  }
+  for (size_t first = 0; first < all_rows.size(); first += kBufferedRows) {
+    const Rows rows =
+        all_rows.subspan(first, std::min<size_t>(kBufferedRows, all_rows.size() - first));
+    if (row_terms != nullptr) panel.row_terms = row_terms + first;
+    for (int64_t block = 0; block < m.layout.blocks; ++block) {
+      block_offset = block * m.layout.run_length;
+      panel.weights = weights + block * m.layout.padded_run / 4 * panel.step;
+      MultiplyPanel<IntegerTile>(panel, vectors, rows.data(), std::ssize(rows));
+      if (m.kind == Kind::kScaled) AddScaledBlock(panel, vectors, block, rows, buffer);
+    }
+    for (size_t r = 0; r < rows.size() && m.kind == Kind::kSums; ++r) {
+      std::copy_n(&buffer.sums[r * kPanelColumns], (vectors - 1) * kLanes + panel.last_part,
+                  static_cast<int32_t*>(rows[r].out) + panel.column);
+    }
+  }
+}
+
+// A lone row takes several panels at once, if they are all full. Returns how many it took.
+int64_t MultiplyLoneRow(Panel& panel, const MatmulRow* row, int64_t available) {
+  constexpr int kTogether = kHas32Registers ? 2 : 4;
+  const Matmul& m = *panel.matmul;
+  if (HWY_TARGET == HWY_EMU128 || available < kTogether ||
+      m.layout.panel_columns != kPanelColumns ||
+      panel.column + kTogether * kPanelColumns > m.layout.columns) {
+    return 0;
+  }
+  if (m.kind == Kind::kFloat && m.layout.bits == 32) {
+    MultiplyTiles<FloatTile, 1, kPanelVectors, kTogether>(panel, row, 0, 1);
+  } else if (m.kind == Kind::kRequantized && m.layout.bits == 8) {
+    MultiplyTiles<IntegerTile, 1, kPanelVectors, kTogether>(panel, row, 0, 1);
+  } else {
+    return 0;
+  }
+  return kTogether;
+}
+
+}  // namespace
+
+void MultiplyRows(const Matmul& m, Rows rows, int64_t first, int64_t last, std::byte* scratch) {
+  const MatrixLayout& layout = m.layout;
+  const bool floats = m.kind == Kind::kFloat;
+  Panel panel{.matmul = &m,
+              .next = m.unpacked_step != 0 ? layout.panel_columns * 4 : layout.panel_bytes,
+              .runs = m.run_offsets != nullptr ? layout.runs : 1,
+              .run_bytes = floats
+                               ? 4 * (m.run_offsets != nullptr ? layout.run_length : layout.depth())
+                               : layout.padded_run,
+              .run_offsets = m.run_offsets != nullptr ? m.run_offsets : &kOneRun,
+              .initial = m.initial};
+  std::array<int32_t, kMaxMatmulRows> row_terms;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  if (!floats && m.weight_offset != 0) {
+    FindRowTerms(m, panel.run_offsets, rows, row_terms.data());
+    panel.row_terms = row_terms.data();
+  }
+
+  for (int64_t index = first; index < last;) {
+    panel.column = index * layout.panel_columns;
+    const int64_t columns = std::min(layout.panel_columns, layout.columns - panel.column);
+    const auto vectors = static_cast<int>(CeilDiv(columns, kLanes));
+    panel.last_part = columns - (vectors - 1) * kLanes;
+    panel.weights = m.weights + index * panel.next;
+    panel.step = m.unpacked_step != 0 ? m.unpacked_step * 4 : vectors * kVectorBytes;
+    panel.ahead = panel.weights + panel.next;
+    panel.ahead_end = index + 1 < last || m.followed ? panel.ahead + panel.next : panel.ahead;
+    if (const int64_t taken =
+            rows.size() == 1 ? MultiplyLoneRow(panel, rows.data(), last - index) : 0;
+        taken > 0) {
+      index += taken;
+      continue;
+    }
+
+    std::byte* room = scratch;
+    if (layout.bits < 8) {
+      WidenFields(layout, panel.weights, room);
+      panel.weights = room;
+      room += layout.panel_bytes * (8 / layout.bits);
+    }
+    if (floats && layout.bits != 32) {
+      WidenToFloats(m, panel, vectors, reinterpret_cast<float*>(room));
+      panel.weights = room;
+    }
+    if (floats) {
+      MultiplyPanel<FloatTile>(panel, vectors, rows.data(), std::ssize(rows));
+    } else if (m.kind == Kind::kRequantized) {
+      MultiplyPanel<IntegerTile>(panel, vectors, rows.data(), std::ssize(rows));
+    } else {
+      MultiplyBuffered(panel, vectors, rows);
+    }
+    ++index;
+  }
+}
+
+void DotRows(const float* in, const float* matrix, int64_t rows, int64_t depth, float* out) {
+  const int64_t whole = depth - depth % kLanes;
+  const VF32 tail = LoadPart(F32(), in + whole, depth - whole);
+  // Four rows at a time, so that their sums across lanes share the shuffles. The last may repeat.
+  for (int64_t first = 0; first < rows; first += 4) {
+    const float* row[4];  // NOLINT(modernize-avoid-c-arrays)
+    VF32 sums[4];         // NOLINT(modernize-avoid-c-arrays)
+    TFL_UNROLL for (int r = 0; r < 4; ++r) {
+      row[r] = matrix + std::min(first + r, rows - 1) * depth;
+      sums[r] = whole == depth ? hn::Zero(F32())
+                               : hn::Mul(tail, LoadPart(F32(), row[r] + whole, depth - whole));
+    }
+    for (int64_t k = 0; k < whole; k += kLanes) {
+      const VF32 x = hn::LoadU(F32(), in + k);
+      TFL_UNROLL for (int r = 0; r < 4; ++r) sums[r] =
+          hn::MulAdd(x, hn::LoadU(F32(), row[r] + k), sums[r]);
+    }
+    const auto fold = [](VF32 a, VF32 b) HWY_ATTR {
+      return hn::Add(hn::InterleaveLower(F32(), a, b), hn::InterleaveUpper(F32(), a, b));
+    };
+    // Each block of four lanes now holds a part of each of the four sums.
+    HWY_ALIGN std::array<float, kLanes> parts;
+    hn::Store(fold(fold(sums[0], sums[2]), fold(sums[1], sums[3])), F32(), parts.data());
+    const hn::FixedTag<float, 4> d4;
+    auto total = hn::Load(d4, parts.data());
+    for (int64_t k = 4; k < kLanes; k += 4) total = hn::Add(total, hn::Load(d4, &parts[k]));
+    StorePart(total, d4, out + first, std::min<int64_t>(4, rows - first));
+  }
+}
+
+int64_t Lanes() { return kLanes; }
+int64_t WidestPanel() { return kPanelVectors; }
+
+}  // namespace tflserve::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tflserve {
+
+HWY_EXPORT(MultiplyRows);
+HWY_EXPORT(DotRows);
+HWY_EXPORT(Lanes);
+HWY_EXPORT(WidestPanel);
+
+int64_t VectorLanes() { return HWY_DYNAMIC_DISPATCH(Lanes)(); }
+
+MatrixLayout MatrixLayout::Make(int bits, int64_t columns, int64_t runs, int64_t run_length,
+                                bool blockwise) {
+  const int64_t lanes = VectorLanes();
+  const int64_t vectors = CeilDiv(columns, lanes);
+  MatrixLayout layout{.bits = bits,
+                      .columns = columns,
+                      .runs = runs,
+                      .run_length = run_length,
+                      .blocks = blockwise ? runs : 1,
+                      .padded_run = bits == 32 ? run_length : RoundUp(run_length, 4),
+                      .padded_columns = vectors * lanes,
+                      .panels = CeilDiv(vectors, HWY_DYNAMIC_DISPATCH(WidestPanel)())};
+  // Panels are as even as can be, since a narrow one is slow.
+  layout.panel_columns = CeilDiv(vectors, std::max<int64_t>(layout.panels, 1)) * lanes;
+  const int64_t weights =
+      SaturatingMul(SaturatingMul(runs, layout.padded_run), layout.panel_columns);
+  layout.panel_bytes = RoundUp(CeilDiv(SaturatingMul(weights, bits), 8), kAlignment);
+  return layout;
+}
+
+int64_t MatrixLayout::bytes() const {
+  const int64_t sums = bits == 32 ? 0 : SaturatingMul(blocks, padded_columns * 4);
+  return RoundUp(SaturatingAdd(sums_offset(), sums), kAlignment);
+}
+
+int64_t Matmul::ScratchBytes() const {
+  const int64_t as_bytes = layout.bits < 8 ? layout.panel_bytes * (8 / layout.bits) : 0;
+  const bool as_floats = kind == Kind::kFloat && layout.bits != 32;
+  return as_bytes +
+         (as_floats ? RoundUp(layout.depth() * layout.panel_columns * 4, kAlignment) : 0);
+}
+
+void Multiply(const Matmul& matmul, std::span<const MatmulRow> rows, int64_t first, int64_t last,
+              std::byte* scratch) {
+  HWY_DYNAMIC_DISPATCH(MultiplyRows)(matmul, rows, first, last, scratch);
+}
+
+void DotWithRows(const float* in, const float* matrix, int64_t rows, int64_t depth, float* out) {
+  HWY_DYNAMIC_DISPATCH(DotRows)(in, matrix, rows, depth, out);
+}
+
+}  // namespace tflserve
+#endif

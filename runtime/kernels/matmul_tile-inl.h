@@ -1,0 +1,219 @@
+// The innermost loops of the matrix kernel: a few rows by a few vectors of sums, kept in registers.
+
+#if defined(TFLSERVE_KERNELS_MATMUL_TILE_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef TFLSERVE_KERNELS_MATMUL_TILE_INL_H_
+#undef TFLSERVE_KERNELS_MATMUL_TILE_INL_H_
+#else
+#define TFLSERVE_KERNELS_MATMUL_TILE_INL_H_
+#endif
+
+#include "runtime/kernels/integer_dot-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tflserve::HWY_NAMESPACE {
+
+inline constexpr bool kHas32Registers =
+    HWY_TARGET <= HWY_AVX3 || (HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_EMU128);
+inline constexpr int kPanelVectors = kHas32Registers ? 4 : HWY_TARGET == HWY_EMU128 ? 1 : 2;
+
+// One panel of weights, and what is done with its sums.
+struct Panel {
+  const Matmul* matmul;
+  const std::byte* weights;
+  int64_t step;       // Bytes from the weights of one input, or of four bytes, to the next.
+  int64_t next;       // Bytes to the next panel, for a tile that covers two.
+  int64_t column;     // Its first.
+  int64_t last_part;  // How many columns its last vector has.
+  int64_t runs;
+  int64_t run_bytes;  // Of input.
+  const int64_t* run_offsets;
+  // The next panel is fetched from memory while this one is used.
+  const std::byte* ahead;
+  const std::byte* ahead_end;
+  // For integers.
+  const int32_t* initial;    // By column of the matrix. May be null.
+  const int32_t* row_terms;  // Added to all the sums of a row. May be null.
+  int32_t* sums;             // If set, the sums go here, kPanelVectors vectors to a row.
+};
+
+struct FloatTile {
+  using Sum = VF32;
+
+  static HWY_INLINE VF32 Start(const Panel& panel, int vector) {
+    const float* bias = panel.matmul->bias;
+    return bias == nullptr ? hn::Zero(F32())
+                           : hn::LoadU(F32(), bias + panel.column + vector * kLanes);
+  }
+  static HWY_INLINE VF32 Weights(const std::byte* at) {
+    return hn::LoadU(F32(), reinterpret_cast<const float*>(at));
+  }
+  static HWY_INLINE VF32 Input(const std::byte* at, VI32 /*flip*/) {
+    return hn::Set(F32(), *reinterpret_cast<const float*>(at));
+  }
+  static HWY_INLINE VF32 Add(VF32 sum, VF32 input, VF32 weights) {
+    return hn::MulAdd(input, weights, sum);
+  }
+
+  template <int kRows, int kVectors>
+  static HWY_INLINE void Finish(
+      const Panel& panel, const MatmulRow* rows, int64_t /*first_row*/,
+      VF32 (&sums)[kRows][kVectors]) {  // NOLINT(modernize-avoid-c-arrays)
+    const int64_t column = panel.column;
+    const int64_t last_part = panel.last_part;
+    if (rows[0].addend != nullptr) {
+      TFL_UNROLL for (int r = 0; r < kRows; ++r) {
+        TFL_UNROLL for (int v = 0; v < kVectors; ++v) {
+          const float* at = rows[r].addend + column + v * kLanes;
+          sums[r][v] = hn::Add(
+              sums[r][v], v + 1 < kVectors ? hn::LoadU(F32(), at) : LoadPart(F32(), at, last_part));
+        }
+      }
+    }
+    const VF32 low = hn::Set(F32(), panel.matmul->low);
+    const VF32 high = hn::Set(F32(), panel.matmul->high);
+    TFL_UNROLL for (int r = 0; r < kRows; ++r) {
+      float* out = static_cast<float*>(rows[r].out) + column;
+      TFL_UNROLL for (int v = 0; v + 1 < kVectors; ++v) {
+        hn::StoreU(ClampKeepingNan(sums[r][v], low, high), F32(), out + v * kLanes);
+      }
+      StorePart(ClampKeepingNan(sums[r][kVectors - 1], low, high), F32(),
+                out + (kVectors - 1) * kLanes, last_part);
+    }
+  }
+};
+
+struct IntegerTile {
+  using Sum = VI32;
+
+  static HWY_INLINE VI32 Start(const Panel& panel, int vector) {
+    return panel.initial == nullptr
+               ? hn::Zero(I32())
+               : hn::LoadU(I32(), panel.initial + panel.column + vector * kLanes);
+  }
+  static HWY_INLINE VI32 Weights(const std::byte* at) {
+    return hn::LoadU(I32(), reinterpret_cast<const int32_t*>(at));
+  }
+  static HWY_INLINE VI32 Input(const std::byte* at, VI32 flip) {
+    int32_t four = 0;
+    std::memcpy(&four, at, sizeof four);
+    return hn::Xor(hn::Set(I32(), four), flip);
+  }
+  static HWY_INLINE VI32 Add(VI32 sum, VI32 input, VI32 weights) {
+    return AddDots(sum, input, weights);
+  }
+
+  template <int kRows, int kVectors>
+  static HWY_INLINE void Finish(
+      const Panel& panel, const MatmulRow* rows, int64_t first_row,
+      VI32 (&sums)[kRows][kVectors]) {  // NOLINT(modernize-avoid-c-arrays)
+    if (panel.row_terms != nullptr) {
+      TFL_UNROLL for (int r = 0; r < kRows; ++r) {
+        const VI32 term = hn::Set(I32(), panel.row_terms[first_row + r]);
+        TFL_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Add(sums[r][v], term);
+      }
+    }
+    if (int32_t* to = panel.sums; to != nullptr) {
+      TFL_UNROLL for (int r = 0; r < kRows; ++r) {
+        TFL_UNROLL for (int v = 0; v < kVectors; ++v) {
+          hn::Store(sums[r][v], I32(), to + ((first_row + r) * kPanelVectors + v) * kLanes);
+        }
+      }
+      return;
+    }
+    const Requantizer requantizer(panel.matmul->requantization);
+    const int64_t column = panel.column;
+    const int64_t last_part = panel.last_part;
+    const float* scales = panel.matmul->scales + column;
+    TFL_UNROLL for (int r = 0; r < kRows; ++r) {
+      uint8_t* out = static_cast<uint8_t*>(rows[r].out) + column;
+      TFL_UNROLL for (int v = 0; v < kVectors; ++v) {
+        requantizer.Store(sums[r][v], hn::LoadU(F32(), scales + v * kLanes), out + v * kLanes,
+                          v + 1 < kVectors ? kLanes : last_part);
+      }
+    }
+  }
+};
+
+// Computes rows from `first` on, kRows at a time, for as long as that many are left before `last`.
+// With kPanels above 1 it covers that many full panels, which gives a lone row enough independent
+// sums to keep the multipliers busy. Returns the first row that is left.
+// NOLINTBEGIN(modernize-avoid-c-arrays): vectors lose their attributes as template arguments.
+template <typename Tile, int kRows, int kVectors, int kPanels = 1>
+HWY_NOINLINE int64_t MultiplyTiles(Panel& panel, const MatmulRow* rows, int64_t first,
+                                   int64_t last) {
+  using Sum = typename Tile::Sum;
+  constexpr int kWidth = kVectors * kPanels;
+  constexpr bool kFetchesAhead = kRows >= 3 && kVectors >= kPanelVectors - 1;
+  const VI32 flip =
+      hn::Set(I32(), panel.matmul->signed_input ? static_cast<int32_t>(0x80808080) : 0);
+  const int64_t step = panel.step;
+  const int64_t run_bytes = panel.run_bytes;
+  for (; first + kRows <= last; first += kRows) {
+    Sum sums[kRows][kWidth];
+    TFL_UNROLL for (int v = 0; v < kWidth; ++v) {
+      const Sum start = Tile::Start(panel, v);
+      TFL_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = start;
+    }
+    const std::byte* weights = panel.weights;
+    for (int64_t run = 0; run < panel.runs; ++run) {
+      const int64_t end = panel.run_offsets[run] + run_bytes;
+      const std::byte* in[kRows];
+      TFL_UNROLL for (int r = 0; r < kRows; ++r) in[r] =
+          static_cast<const std::byte*>(rows[first + r].in) + end;
+      // Once all is fetched, this points at lines that are in the cache anyway.
+      const std::byte* ahead = weights;
+      if (kFetchesAhead && panel.ahead < panel.ahead_end) {
+        ahead = panel.ahead;
+        panel.ahead += run_bytes * 16;
+      }
+      for (int64_t k = -run_bytes; k < 0; k += 4, weights += step, ahead += 64) {
+        if constexpr (kFetchesAhead) __builtin_prefetch(ahead, 0, 2);
+        Sum column[kWidth];
+        TFL_UNROLL for (int v = 0; v < kWidth; ++v) {
+          column[v] =
+              Tile::Weights(weights + v / kVectors * panel.next + v % kVectors * kVectorBytes);
+        }
+        TFL_UNROLL for (int r = 0; r < kRows; ++r) {
+          const Sum input = Tile::Input(in[r] + k, flip);
+          TFL_UNROLL for (int v = 0; v < kWidth; ++v) sums[r][v] =
+              Tile::Add(sums[r][v], input, column[v]);
+        }
+      }
+    }
+    Tile::Finish(panel, rows + first, first, sums);
+  }
+  return first;
+}
+// NOLINTEND(modernize-avoid-c-arrays)
+
+// All the rows against a panel of `vectors` vectors, in the tallest tiles that fit the registers.
+template <typename Tile, int kVectors = kPanelVectors>
+HWY_INLINE void MultiplyPanel(Panel& panel, int vectors, const MatmulRow* rows, int64_t count) {
+  if constexpr (kVectors > 1) {
+    if (vectors < kVectors) return MultiplyPanel<Tile, kVectors - 1>(panel, vectors, rows, count);
+  }
+  constexpr bool kNeedsTemporaries = std::is_same_v<Tile, IntegerTile> && HWY_TARGET > HWY_AVX3_DL;
+  constexpr int kTallest = kNeedsTemporaries || HWY_TARGET == HWY_EMU128 ? 4
+                           : kVectors == kPanelVectors                   ? 6
+                                                                         : 8;
+  int64_t done = 0;
+  if constexpr (kTallest > 4) {
+    // Tiles of one or two rows are slow, so a tall one is given up to avoid them.
+    const int64_t left = count % kTallest;
+    const int64_t tall = count > kTallest && left > 0 && left <= 2 ? count - kTallest : count;
+    if (tall >= kTallest) done = MultiplyTiles<Tile, kTallest, kVectors>(panel, rows, 0, tall);
+  }
+  if (count - done >= 4) {
+    const int64_t left = (count - done) % 4;
+    const bool threes = kTallest > 4 && (left == 1 || left == 2);
+    done = MultiplyTiles<Tile, 4, kVectors>(panel, rows, done, threes ? count - 4 : count);
+  }
+  if (count - done >= 3) done = MultiplyTiles<Tile, 3, kVectors>(panel, rows, done, count);
+  if (count - done >= 2) done = MultiplyTiles<Tile, 2, kVectors>(panel, rows, done, count);
+  if (count - done >= 1) MultiplyTiles<Tile, 1, kVectors>(panel, rows, done, count);
+}
+
+}  // namespace tflserve::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

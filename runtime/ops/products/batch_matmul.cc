@@ -1,0 +1,152 @@
+// BATCH_MATMUL.
+#include <utility>
+
+#include "runtime/kernels/transpose.h"
+#include "runtime/ops/products/batch_shapes.h"
+#include "runtime/ops/products/dense.h"
+#include "runtime/ops/products/float_product.h"
+#include "runtime/ops/products/layer_spec.h"
+
+namespace tflserve {
+namespace {
+
+void Transpose(const std::byte* from, int64_t rows, int64_t columns, int64_t width, std::byte* to) {
+  if (TransposeWithVectors({from, columns * width, to, rows * width, rows, columns}, width)) return;
+  for (int64_t r = 0; r < rows; ++r) {
+    for (int64_t c = 0; c < columns; ++c) {
+      std::memcpy(to + (c * rows + r) * width, from + (r * columns + c) * width, width);
+    }
+  }
+}
+
+Matrices MatricesOf(const Shape& right, bool adj_y, int64_t count) {
+  const int64_t columns = right[right.rank() - (adj_y ? 2 : 1)];
+  return {.count = count,
+          .columns = columns,
+          .run_length = right[right.rank() - (adj_y ? 1 : 2)],
+          .depth_major = !adj_y,
+          .channels = columns};
+}
+
+struct BatchMatmul {
+  struct Fixed {
+    Product product;
+    bool adj_x;
+    bool adj_y;
+    bool asymmetric;
+    bool plain;  // Floats, with a right operand that is not constant.
+
+    static StatusOr<Fixed> Create(NodeSetup& node) {
+      const Tensor& right = node.input(1);
+      const Options& options = node.options();
+      const bool adj_y = options.Flag("adj_y");
+      if (right.quantization.block_size > 0)
+        return Unsupported("the right operand is quantized blockwise");
+      ASSIGN_OR_RETURN(const Bounds<float> bounds, ActivationBounds({}));
+      ASSIGN_OR_RETURN(Arithmetic arithmetic,
+                       Arithmetic::Of(node.input(0), right, right.shape.rank() - (adj_y ? 2 : 1),
+                                      nullptr, node.output(0), bounds));
+      Fixed fixed{Product(std::move(arithmetic)), options.Flag("adj_x"), adj_y,
+                  options.Flag("asymmetric"),
+                  !right.constant() && right.type == DType::kFloat32 &&
+                      node.input(0).type == right.type && node.output(0).type == right.type};
+      if (right.constant() && right.shape.rank() >= 2 && right.shape.Count() > 0) {
+        const Matrices matrices = MatricesOf(right.shape, adj_y, BatchOf(right.shape).Count());
+        RETURN_IF_ERROR(fixed.product.arithmetic().CheckChannels(matrices.channels, nullptr));
+        RETURN_IF_ERROR(fixed.product.PackConstants(matrices, right.data, {}, node.weights()));
+        node.Absorb(1);
+      }
+      return fixed;
+    }
+  };
+
+  const Fixed* fixed;
+  int64_t items;
+  int64_t rows;
+  BatchIndex left_of;
+  BatchIndex right_of;
+  Matrices matrix;
+  FloatProduct floats;
+  // Scratch holds the left matrix if it is transposed, the packed right one, and the rows' own.
+  int64_t left_bytes;
+  int64_t packing_bytes;
+
+  Dense dense() const { return {&fixed->product.arithmetic(), fixed->asymmetric}; }
+
+  static StatusOr<BatchMatmul> Prepare(NodeShapes& node, const Fixed& fixed) {
+    const Shape& left = node.shape(0);
+    const Shape& right = node.shape(1);
+    ASSIGN_OR_RETURN(const BatchShapes shapes,
+                     BatchShapes::Of(left, right, fixed.adj_x, fixed.adj_y));
+    const Shape out = shapes.output();
+    RETURN_IF_ERROR(node.SetOutputShape(0, out));
+    RETURN_IF_ERROR(fixed.product.arithmetic().CheckChannels(shapes.columns, nullptr));
+    node.SetWork(SaturatingMul(2 * out.Count(), shapes.depth));
+
+    BatchMatmul op{
+        &fixed, shapes.batch.Count(), shapes.rows, {}, {}, MatricesOf(right, fixed.adj_y, 1)};
+    if (right.Count(0, right.rank() - 2) == 1 && !fixed.adj_x) {
+      op.rows *= std::exchange(op.items, 1);  // One matrix for all: the batch is just more rows.
+    } else {
+      op.left_of = {BatchOf(left), shapes.batch};
+      op.right_of = {BatchOf(right), shapes.batch};
+    }
+    if (fixed.adj_x)
+      op.left_bytes = RoundUp(ByteSize(node.input(0).type, op.rows * shapes.depth), kAlignment);
+    if (fixed.plain) {
+      op.floats = FloatProduct(op.rows, shapes.depth, shapes.columns, !fixed.adj_y);
+      node.SetScratch(op.left_bytes + op.floats.ScratchBytes());
+    } else {
+      op.packing_bytes = fixed.product.PackingBytes(op.matrix);
+      node.SetScratch(op.left_bytes + op.packing_bytes +
+                      op.dense().ScratchBytes(op.rows, shapes.depth, shapes.columns,
+                                              fixed.product.KernelBytes(op.matrix)));
+    }
+    return op;
+  }
+
+  // `crew` is set if this is the only item.
+  void RunItem(const Operands& io, int64_t item, std::byte* scratch, Crew* crew) const {
+    const Product& product = fixed->product;
+    const Arithmetic& a = product.arithmetic();
+    const int64_t depth = matrix.run_length;
+    const int64_t width = ByteWidth(a.input.type);
+    const std::byte* left = io.In(0) + left_of(item) * rows * depth * width;
+    std::byte* out = io.Out(0) + item * rows * matrix.columns * ByteWidth(a.output.type);
+    if (fixed->adj_x) {
+      Transpose(left, depth, rows, width, scratch);
+      left = scratch;
+      scratch += left_bytes;
+    }
+    if (product.packed()) {
+      return dense().Run(product.ready()[right_of(item)], {left, out, rows, nullptr, scratch},
+                         crew);
+    }
+    const std::byte* right =
+        io.In(1) + right_of(item) * depth * matrix.columns * ByteWidth(a.weight_type);
+    if (!fixed->plain) {
+      const ReadyMatrices ready = product.Ready(matrix, right, nullptr, scratch);
+      return dense().Run(ready.first, {left, out, rows, nullptr, scratch + packing_bytes}, crew);
+    }
+    const float* taken = floats.Take(reinterpret_cast<const float*>(right), scratch);
+    Workspace{.crew = crew}.ParallelRanges(rows, 24, [&](int64_t first, int64_t last, std::byte*) {
+      floats.Multiply(reinterpret_cast<const float*>(left) + first * depth, last - first, taken,
+                      reinterpret_cast<float*>(out) + first * matrix.columns);
+    });
+  }
+
+  void Run(const Operands& io) const {
+    if (items == 1) return RunItem(io, 0, io.Scratch(), io.workspace().crew);
+    io.workspace().ParallelRanges(items, 1, [&](int64_t first, int64_t last, std::byte* scratch) {
+      for (int64_t item = first; item < last; ++item) RunItem(io, item, scratch, nullptr);
+    });
+  }
+};
+
+}  // namespace
+
+OpRows BatchMatmulOps() {
+  return {Op<BatchMatmul>("BATCH_MATMUL", {kProductInput, kProductInput}, {kProductInput | kI32})};
+}
+
+}  // namespace tflserve
