@@ -39,6 +39,10 @@ namespace tflserve {
   X(ConvolutionOps)        \
   X(TransposeConvOps)      \
   /* Recurrent, signal, detection and containers */ \
+  X(RecurrentOps)          \
+  X(BasicLstmOps)          \
+  X(SvdfOps)               \
+  X(Conv3dOps)             \
   X(SpectrumOps)           \
   X(MfccOps)               \
   X(QuantizerAidOps)       \
@@ -80,6 +84,12 @@ const OpDef* FindOp(Origin origin, std::string_view name) {
   const std::span<const OpDef> all = AllOps();
   const auto found = std::ranges::lower_bound(all, std::pair(origin, name), {}, Key);
   return found != all.end() && found->origin == origin && found->name == name ? &*found : nullptr;
+}
+
+const OpDef* FindOp(const Node& node) {
+  // Two operators with different inputs and outputs share this code, and an option tells them apart.
+  if (node.op == "LSTM" && node.options.Flag("basic")) return FindOp(Origin::kFused, "BASIC_LSTM");
+  return FindOp(node.origin, node.op);
 }
 
 }  // namespace tflserve

@@ -13,6 +13,6 @@ std::span<const OpDef> AllOps();
 
 // Null if there is no such operator.
 const OpDef* FindOp(Origin origin, std::string_view name);
-inline const OpDef* FindOp(const Node& node) { return FindOp(node.origin, node.op); }
+const OpDef* FindOp(const Node& node);
 
 }  // namespace tflserve
