@@ -4,6 +4,8 @@
 
 #include "runtime/format/reader.h"
 #include "runtime/ops/check.h"
+#include "runtime/passes/flow/switch_merge.h"
+#include "runtime/passes/passes.h"
 
 namespace tflserve {
 namespace {
@@ -11,8 +13,10 @@ namespace {
 using Loaded = StatusOr<std::shared_ptr<const Program>>;
 
 Loaded Compile(Graph graph, const LoadOptions& options) {
-  RETURN_IF_ERROR(CheckOperators(graph));
-  // The passes go here, if options.rewrite.
+  RETURN_IF_ERROR(Admit(graph));
+  if (options.rewrite) {
+    RETURN_IF_ERROR(RunPasses(graph, {.max_weight_bytes = options.max_weight_bytes}));
+  }
   return Program::Compile(std::move(graph), options.max_weight_bytes);
 }
 
@@ -27,6 +31,11 @@ Loaded UnlessOutOfMemory(const Load& load) {
 }
 
 }  // namespace
+
+Status Admit(Graph& graph) {
+  RETURN_IF_ERROR(LowerSwitchAndMerge(graph));
+  return CheckOperators(graph);
+}
 
 Loaded LoadProgram(const std::string& path, const LoadOptions& options) {
   return UnlessOutOfMemory([&]() -> Loaded {

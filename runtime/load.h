@@ -16,6 +16,10 @@ struct LoadOptions {
   int64_t max_weight_bytes = int64_t{16} << 30;
 };
 
+// The step between reading a graph and rewriting or compiling it: replaces Switch and Merge, and
+// checks every node against the operator table.
+Status Admit(Graph& graph);
+
 // Errors describe the file's contents and never name its path.
 StatusOr<std::shared_ptr<const Program>> LoadProgram(const std::string& path,
                                                      const LoadOptions& options = {});

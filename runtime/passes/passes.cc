@@ -5,24 +5,44 @@
 
 #include "runtime/graph/validate.h"
 #include "runtime/ops/check.h"
+#include "runtime/passes/cleanup/cleanup.h"
 #include "runtime/passes/edit/graph_editor.h"
+#include "runtime/passes/flow/flow.h"
 #include "runtime/passes/math/math_fusions.h"
+#include "runtime/passes/products/products.h"
 
 namespace tflserve {
 namespace {
 
-// A pass sees each subgraph in turn, those that are called before their callers.
+// A pass sees each subgraph in turn, those that are called before their callers, or else the
+// whole graph at once.
 struct Pass {
   std::string_view name;
-  void (*run)(Editor&);
+  void (*run)(Editor&) = nullptr;
+  void (*run_on_graph)(GraphEditor&) = nullptr;
 };
-
-void RemoveDeadCode(Editor& edit) { edit.Sweep(); }
 
 // These leave standard operators. They run in rounds until none has more to do, so one may wait for
 // another to make it applicable.
 constexpr Pass kSimplifications[] = {
     {"dead code", RemoveDeadCode},
+    {.name = "constant variables", .run_on_graph = FreezeVariables},
+    {"inlining", InlineCalls},
+    {"compressed tables", GatherBeforeDequantize},
+    {"constant folding", FoldConstants},
+    {"reshapes and transposes", MergeLayoutChanges},
+    {"identities", RemoveIdentities},
+    {"common subexpressions", MergeCommonNodes},
+    {"batch matmuls", SimplifyBatchMatmuls},
+    {"dilated convolutions", RestoreDilation},
+    {"scales and shifts", FoldScaleAndShift},
+    {"activations", FoldActivations},
+    {"strides", HoistStrides},
+    {"branch arguments", SimplifyBranches},
+    {"loop state", SimplifyLoopState},
+    {"row writes", WriteRowsInPlace},
+    {"input projections", HoistProjections},
+    {"loop invariants", HoistInvariants},
 };
 
 // These make fused operators. They run once, in this order: the earlier has first pick of the
@@ -33,6 +53,8 @@ constexpr Pass kFusions[] = {
     {"activations", FuseActivations},
 
     // Attention, and products with their padding, activation and residual add.
+
+    {"sibling products", MergeSiblingProducts},
 
     // Chains of whatever elementwise operators are left.
     {"byte tables", FuseByteTables},
@@ -46,7 +68,7 @@ constexpr int kMaxRounds = 16;
 
 int64_t CountNodes(const GraphEditor& graph) {
   int64_t count = 0;
-  for (const int s : graph.subgraphs()) count += std::ssize(graph.subgraph(s).Nodes());
+  for (const int s : graph.subgraphs()) count += graph.subgraph(s).size();
   return count;
 }
 
@@ -59,6 +81,7 @@ void Record(std::vector<PassReport>& report, const PassReport& run) {
 
 Status Check(const Graph& graph) {
   RETURN_IF_ERROR(Validate(graph));
+  if (!CallsFit(graph)) return Invalid("a call does not fit its subgraphs");
   return CheckOperators(graph);
 }
 
@@ -66,7 +89,11 @@ Status RunPass(const Pass& pass, GraphEditor& graph) {
   const PassOptions& options = graph.options();
   const int64_t edits = graph.edits();
   const int64_t nodes = options.report != nullptr ? CountNodes(graph) : 0;
-  for (const int s : graph.subgraphs()) pass.run(graph.subgraph(s));
+  if (pass.run_on_graph != nullptr) {
+    pass.run_on_graph(graph);
+  } else {
+    for (const int s : graph.subgraphs()) pass.run(graph.subgraph(s));
+  }
   for (const int s : graph.subgraphs()) graph.subgraph(s).Sweep();
   if (options.report != nullptr) {
     Record(*options.report, {pass.name, graph.edits() - edits, nodes - CountNodes(graph)});
@@ -87,7 +114,9 @@ StatusOr<bool> RunRound(std::span<const Pass> passes, Graph& graph, const PassOp
 }  // namespace
 
 Status RunPasses(Graph& graph, const PassOptions& options) {
+  if (!CallsFit(graph)) return OkStatus();  // Compiling it will say what is wrong.
   Allowances allowances(graph, options);
+  if (!options.standard_only) UnshareSubgraphs(graph, allowances);
   bool changed = true;
   for (int round = 0; changed && round < kMaxRounds; ++round) {
     ASSIGN_OR_RETURN(changed, RunRound(kSimplifications, graph, options, allowances));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "runtime/ops/table.h"
 #include "runtime/passes/edit/graph_editor.h"
@@ -45,6 +46,7 @@ Symbols& Editor::symbols() const { return graph_.symbols(); }
 
 std::vector<int> Editor::Nodes() const {
   std::vector<int> order;
+  order.reserve(size_);
   for (int n = nodes_[kExit].next; n != kExit; n = nodes_[n].next) order.push_back(n);
   return order;
 }
@@ -102,6 +104,13 @@ int Editor::AddFloats(const Shape& shape, std::span<const float> values) {
 int Editor::Add(int before, Node node) {
   const int n = Insert(before, std::move(node));
   InferNode(*this, n);
+  // Other runtimes go by the shapes that an exported file declares.
+  for (const int t : nodes_[n].node.outputs) {
+    Tensor& output = tensors_[t].tensor;
+    if (output.ranked || !facts(t).dims) continue;
+    output.ranked = true;
+    for (int axis = 0; axis < facts(t).rank(); ++axis) output.shape.Append(facts(t).Size(axis));
+  }
   graph_.CountEdit();
   return n;
 }
@@ -170,15 +179,19 @@ void Editor::SetFacts(int t, Facts facts) {
 
 void Editor::Sweep() {
   const auto unread = [&](int t) { return Uses(t).empty(); };
-  while (!maybe_unread_.empty()) {
-    const int t = maybe_unread_.back();
-    maybe_unread_.pop_back();
-    if (!unread(t)) continue;
-    const int n = Producer(t);
-    if (n != kAbsent && pure(n) && std::ranges::all_of(node(n).outputs, unread)) Remove(n);
-    // So that rewriting weights does not double them.
-    tensors_[t].tensor.data = {};
-    tensors_[t].tensor.sparsity = nullptr;
+  while (!maybe_unread_.empty() || !maybe_dead_.empty()) {
+    for (const int t : std::exchange(maybe_unread_, {})) {
+      if (!unread(t)) continue;
+      if (Producer(t) != kAbsent) maybe_dead_.push_back(Producer(t));
+      // So that rewriting weights does not double them.
+      tensors_[t].tensor.data = {};
+      tensors_[t].tensor.sparsity = nullptr;
+    }
+    std::ranges::sort(maybe_dead_);
+    maybe_dead_.erase(std::unique(maybe_dead_.begin(), maybe_dead_.end()), maybe_dead_.end());
+    for (const int n : std::exchange(maybe_dead_, {})) {
+      if (alive(n) && pure(n) && std::ranges::all_of(node(n).outputs, unread)) Remove(n);
+    }
   }
 }
 
@@ -215,6 +228,7 @@ int Editor::Insert(int before, Node node) {
 }
 
 void Editor::Link(int n, int before) {
+  ++size_;
   const int previous = nodes_[before].previous;
   nodes_[n].previous = previous;
   nodes_[n].next = before;
@@ -226,6 +240,7 @@ void Editor::Link(int n, int before) {
 }
 
 void Editor::Unlink(int n) {
+  --size_;
   nodes_[nodes_[n].previous].next = nodes_[n].next;
   nodes_[nodes_[n].next].previous = nodes_[n].previous;
 }
@@ -241,6 +256,7 @@ void Editor::Connect(int n) {
   for (int k = 0; k < std::ssize(entry.node.inputs); ++k) AddUse(n, k);
   for (const int t : entry.node.outputs) tensors_[t].producer = n;
   entry.pure = n != kExit && IsPure(entry.node);
+  maybe_dead_.push_back(n);
 }
 
 void Editor::Disconnect(int n) {

@@ -68,6 +68,10 @@ class Editor {
 
   // The nodes as they are now, in execution order, without kExit.
   std::vector<int> Nodes() const;
+  int size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+  // kExit if there is no other.
+  int first() const { return nodes_[kExit].next; }
   // Calls `rule` on each pure node that is one of the builtin `ops`, or on every pure node if none
   // is named. It goes in execution order, skipping nodes that were added or removed meanwhile.
   void Each(std::initializer_list<std::string_view> ops, absl::FunctionRef<void(int)> rule);
@@ -160,7 +164,10 @@ class Editor {
   std::vector<int> inputs_;
   std::deque<NodeEntry> nodes_;
   std::deque<TensorEntry> tensors_;
-  std::vector<int> maybe_unread_;  // Tensors for Sweep to look at.
+  int size_ = 0;
+  // The tensors and the nodes for Sweep to look at.
+  std::vector<int> maybe_unread_;
+  std::vector<int> maybe_dead_;
 };
 
 }  // namespace tflserve

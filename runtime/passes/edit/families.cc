@@ -1,6 +1,6 @@
 #include "runtime/passes/edit/families.h"
 
-#include "runtime/passes/edit/editor.h"
+#include <algorithm>
 
 namespace tflserve {
 
@@ -22,5 +22,31 @@ bool IsBroadcasting(const Node& node) {
 // clang-format on
 
 bool IsReshape(const Node& node) { return IsAny(node, {"RESHAPE", "SQUEEZE", "EXPAND_DIMS"}); }
+
+std::optional<std::vector<int64_t>> OrderOf(const Editor& edit, const Node& transpose) {
+  auto order = edit.facts(transpose.inputs[1]).Ints();
+  if (!order || std::ssize(*order) != edit.facts(transpose.inputs[0]).rank()) return std::nullopt;
+  for (int64_t axis = 0; axis < std::ssize(*order); ++axis) {
+    if (std::ranges::count(*order, axis) != 1) return std::nullopt;
+  }
+  return order;
+}
+
+bool MultipliesLastAxis(const Editor& edit, const Node& product, const Facts& input) {
+  const Tensor* weights = edit.Constant(product.inputs[1]);
+  if (weights == nullptr || weights->shape.rank() != 2 || weights->shape.Count() == 0 ||
+      input.Size(-1) != weights->shape[1] || product.outputs.size() != 1 ||
+      product.options.Flag("shuffled")) {
+    return false;
+  }
+  const Tensor* bias = edit.Constant(InputOf(product, 2));
+  return InputOf(product, 2) == kAbsent ||
+         (bias != nullptr && bias->shape == Shape{weights->shape[0]});
+}
+
+bool IsHybrid(const Editor& edit, const Node& product) {
+  return edit.tensor(product.inputs[0]).type == DType::kFloat32 &&
+         edit.tensor(product.inputs[1]).type != DType::kFloat32;
+}
 
 }  // namespace tflserve

@@ -54,19 +54,23 @@ std::vector<int> CalleesFirst(const Graph& graph) {
   return order;
 }
 
-Allowances::Allowances(const Graph& graph, const PassOptions& options) {
-  int64_t nodes = 0;
-  int64_t constant_bytes = 0;
+int64_t StoredBytes(const Graph& graph) {
+  int64_t bytes = 0;
   absl::flat_hash_set<const std::byte*> counted;
   for (const Subgraph& subgraph : graph.subgraphs) {
-    nodes += std::ssize(subgraph.nodes);
     for (const Tensor& tensor : subgraph.tensors) {
-      if (counted.insert(tensor.data.data()).second)
-        constant_bytes += std::ssize(tensor.data.span());
+      if (counted.insert(tensor.data.data()).second) bytes += std::ssize(tensor.data.span());
     }
   }
+  return bytes;
+}
+
+Allowances::Allowances(const Graph& graph, const PassOptions& options) {
+  int64_t nodes = 0;
+  for (const Subgraph& subgraph : graph.subgraphs) nodes += std::ssize(subgraph.nodes);
   copied_nodes = Allowance(4 * nodes + 20'000);
-  derived_bytes = Allowance(std::min(8 * constant_bytes + (64 << 20), options.max_weight_bytes));
+  derived_bytes =
+      Allowance(std::min(8 * StoredBytes(graph) + (64 << 20), options.max_weight_bytes));
   expanded_weights = Allowance(options.max_weight_bytes);
 }
 

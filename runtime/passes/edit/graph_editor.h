@@ -15,6 +15,9 @@ bool IsControlFlow(const Node& node);
 // The subgraphs that a signature can reach, each after all those that it calls.
 std::vector<int> CalleesFirst(const Graph& graph);
 
+// The size of its constants, counting shared bytes once.
+int64_t StoredBytes(const Graph& graph);
+
 // An amount of work or memory that hostile graphs must not be able to exceed.
 class Allowance {
  public:

@@ -58,7 +58,7 @@ class Inference {
   // A loop's body is gone through again until its state settles, which nested loops multiply.
   static int64_t RetryAllowance(const GraphEditor& graph) {
     int64_t nodes = 0;
-    for (const int s : graph.subgraphs()) nodes += std::ssize(graph.subgraph(s).Nodes());
+    for (const int s : graph.subgraphs()) nodes += graph.subgraph(s).size();
     return 8 * nodes + 10'000;
   }
 

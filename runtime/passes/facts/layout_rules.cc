@@ -42,7 +42,8 @@ Dim Stretch(const Facts& in, const Dims& others, Symbols& symbols) {
 
 Result ReshapeTarget(const Site& site) {
   const int given = InputOf(site.node(), 1);
-  if (given != kAbsent && site.edit().tensor(given).type == DType::kInt32) {
+  if (given != kAbsent && (site.edit().tensor(given).type == DType::kInt32 ||
+                           site.edit().tensor(given).type == DType::kInt64)) {
     if (site.in(1).rank() < 0) return std::nullopt;
     if (site.in(1).rank() == 1) return site.in(1).values;
   }

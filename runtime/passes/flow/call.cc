@@ -1,0 +1,118 @@
+#include "runtime/passes/flow/call.h"
+
+#include <algorithm>
+
+#include "runtime/passes/edit/build.h"
+#include "runtime/passes/edit/graph_editor.h"
+#include "runtime/passes/flow/flow.h"
+
+namespace tflserve {
+namespace {
+
+using Types = std::vector<DType>;
+
+Types TypesOf(const Subgraph& subgraph, std::span<const int> list) {
+  Types types;
+  types.reserve(list.size());
+  for (const int t : list) types.push_back(subgraph.tensors[t].type);
+  return types;
+}
+
+bool CallFits(const Graph& graph, const Subgraph& caller, const Node& node) {
+  const bool loops = Is(node, "WHILE");
+  const bool selects = IsAny(node, {"IF", "STABLEHLO_CASE"});
+  if (node.subgraphs.empty() || std::ranges::count(node.inputs, kAbsent) > 0 ||
+      (IsAny(node, {"WHILE", "IF"}) && node.subgraphs.size() != 2)) {
+    return false;
+  }
+  const Types arguments = TypesOf(caller, std::span(node.inputs).subspan(selects ? 1 : 0));
+  const Types results = TypesOf(caller, node.outputs);
+  for (size_t k = 0; k < node.subgraphs.size(); ++k) {
+    const Subgraph& callee = graph.subgraphs[node.subgraphs[k]];
+    if (TypesOf(callee, callee.inputs) != arguments ||
+        TypesOf(callee, callee.outputs) != (loops && k == 0 ? Types{DType::kBool} : results)) {
+      return false;
+    }
+  }
+  return !loops || arguments == results;
+}
+
+}  // namespace
+
+bool CallsFit(const Graph& graph) {
+  return std::ranges::all_of(CalleesFirst(graph), [&](int s) {
+    const Subgraph& subgraph = graph.subgraphs[s];
+    return std::ranges::all_of(subgraph.nodes, [&](const Node& node) {
+      return !IsControlFlow(node) || CallFits(graph, subgraph, node);
+    });
+  });
+}
+
+void UnshareSubgraphs(Graph& graph, Allowances& allowances) {
+  std::vector<bool> taken(graph.subgraphs.size());
+  std::vector<bool> holds_state;  // A copy would have variables of its own.
+  for (const Subgraph& subgraph : graph.subgraphs) {
+    holds_state.push_back(std::ranges::any_of(subgraph.tensors, &Tensor::variable));
+  }
+  std::vector<int> pending;
+  const auto take = [&](int s) {
+    if (!taken[s]) pending.push_back(s);
+    taken[s] = true;
+  };
+  for (const GraphSignature& signature : graph.signatures) take(signature.subgraph);
+  // Copies are made from the originals, whose calls still name other originals.
+  const std::vector<Subgraph> originals = graph.subgraphs;
+  while (!pending.empty()) {
+    const int s = pending.back();
+    pending.pop_back();
+    std::vector<Node> nodes = std::move(graph.subgraphs[s].nodes);
+    for (Node& node : nodes) {
+      if (!IsControlFlow(node)) continue;
+      for (int& callee : node.subgraphs) {
+        const Subgraph& original = originals[callee];
+        if (!taken[callee] || holds_state[callee] ||
+            !allowances.copied_nodes.Spend(std::ssize(original.nodes) +
+                                           std::ssize(original.tensors) + 1)) {
+          take(callee);
+          continue;
+        }
+        callee = static_cast<int>(graph.subgraphs.size());
+        graph.subgraphs.push_back(original);
+        pending.push_back(callee);
+      }
+    }
+    graph.subgraphs[s].nodes = std::move(nodes);
+  }
+}
+
+bool MayRefit(const Editor& edit, int n) {
+  const Node& node = edit.node(n);
+  const GraphEditor& graph = edit.graph();
+  const auto overwritten = [&](int t) { return edit.overwritten(t); };
+  return std::ranges::none_of(node.inputs, overwritten) &&
+         std::ranges::none_of(node.outputs, overwritten) &&
+         std::ranges::all_of(node.subgraphs,
+                             [&](int s) { return graph.exclusive(s) && !graph.has_state(s); });
+}
+
+void TakeIn(const Editor& caller, int argument, Editor& callee, int parameter,
+            bool returns_handles) {
+  if (callee.Uses(parameter).empty()) return;
+  const int producer = caller.Producer(argument);
+  const bool is_handle =
+      !returns_handles && producer != kAbsent && Is(caller.node(producer), "VAR_HANDLE");
+  if (!is_handle && !caller.tensor(argument).constant()) return;
+  NodeCopier copier(caller, callee, callee.first());
+  if (is_handle) copier.Copy(producer);
+  callee.Replace(parameter, copier.Tensor(argument));
+}
+
+std::vector<int> Kept(const std::vector<int>& list, const std::vector<bool>& keep, size_t first) {
+  std::vector<int> kept;
+  for (size_t k = 0; k < list.size(); ++k) {
+    if (k < first || keep[k - first]) kept.push_back(list[k]);
+  }
+  return kept;
+}
+
+}  // namespace tflserve

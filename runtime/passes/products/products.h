@@ -1,0 +1,29 @@
+// Passes that make convolutions and matrix products do more of the work, or less of it.
+#pragma once
+
+namespace tflserve {
+
+class Editor;
+
+// A constant for each channel that is added to, or multiplied into, the result of a float product
+// goes into its bias and weights.
+void FoldScaleAndShift(Editor& edit);
+
+// RELU, RELU6 and RELU_N1_TO_1 become the "activation" option of the node before them.
+void FoldActivations(Editor& edit);
+
+// A TRANSPOSE of the last two axes becomes a flag of the BATCH_MATMUL that reads it, and a
+// BATCH_MATMUL by a constant matrix becomes a FULLY_CONNECTED, whose weights are packed.
+void SimplifyBatchMatmuls(Editor& edit);
+
+// Small FULLY_CONNECTEDs of the same single row become one, whose result is split for free.
+void MergeSiblingProducts(Editor& edit);
+
+// SPACE_TO_BATCH_ND, a convolution and BATCH_TO_SPACE_ND become a dilated convolution.
+void RestoreDilation(Editor& edit);
+
+// The stride of 1x1 convolutions moves up through pointwise operators into an earlier convolution,
+// so that the pixels which it drops are never computed.
+void HoistStrides(Editor& edit);
+
+}  // namespace tflserve
