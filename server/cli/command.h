@@ -40,5 +40,8 @@ struct Command {
 };
 
 Command ServeCommand();
+Command InspectCommand();
+Command OptimizeCommand();
+Command BenchCommand();
 
 }  // namespace tflserve::server

@@ -15,6 +15,9 @@ constexpr int kUsageError = 2;
 std::vector<Command> Commands() {
   return {
       ServeCommand(),
+      InspectCommand(),
+      OptimizeCommand(),
+      BenchCommand(),
   };
 }
 

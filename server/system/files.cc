@@ -1,9 +1,11 @@
 #include "server/system/files.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
+#include <cstdio>
 #include <fstream>
 #include <system_error>
 
@@ -20,6 +22,23 @@ StatusOr<std::string> ReadFile(const std::string& path, int64_t max_bytes) {
   }
   if (!file.eof()) return Error(absl::StatusCode::kNotFound, "cannot read it: {}", SystemError());
   return contents;
+}
+
+Status ReplaceFile(const std::string& path, std::string_view contents) {
+  const auto failure = [] { return Invalid("cannot write it: {}", SystemError()); };
+  if (struct stat about{}; stat(path.c_str(), &about) == 0 && !S_ISREG(about.st_mode)) {
+    return Invalid("it is not a regular file");
+  }
+  const std::string draft = fmt::format("{}.{}.part", path, getpid());
+  std::FILE* file = std::fopen(draft.c_str(), "wbx");
+  if (file == nullptr) return failure();
+  const bool written = std::fwrite(contents.data(), 1, contents.size(), file) == contents.size() &&
+                       std::fflush(file) == 0 && fsync(fileno(file)) == 0;
+  Status status = written ? OkStatus() : failure();
+  std::fclose(file);
+  if (status.ok() && std::rename(draft.c_str(), path.c_str()) != 0) status = failure();
+  if (!status.ok()) std::remove(draft.c_str());
+  return status;
 }
 
 FileStamp FileStamp::Of(const std::string& path) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "runtime/base/status.h"
 
@@ -9,6 +10,9 @@ namespace tflserve::server {
 
 // All of a file. Errors do not name the path.
 StatusOr<std::string> ReadFile(const std::string& path, int64_t max_bytes = int64_t{1} << 30);
+
+// Writes the file whole, or leaves what was at `path` as it was. Errors do not name the path.
+Status ReplaceFile(const std::string& path, std::string_view contents);
 
 // Changes whenever a file is written or replaced. Links are followed.
 struct FileStamp {
