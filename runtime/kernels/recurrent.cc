@@ -103,7 +103,7 @@ void ActivateGate(const Gate& gate, Activation activation, int64_t units, float*
   });
 }
 
-void DotRows(const float* a, const float* b, int64_t rows, int64_t length, float* out) {
+void DotPairedRows(const float* a, const float* b, int64_t rows, int64_t length, float* out) {
   for (int64_t row = 0; row < rows; ++row, a += length, b += length) {
     VF32 sum = Splat(0);
     ForEachVector(length, [&](int64_t i, auto n) HWY_ATTR {
@@ -121,7 +121,7 @@ namespace tflserve {
 
 HWY_EXPORT(StepLstm);
 HWY_EXPORT(ActivateGate);
-HWY_EXPORT(DotRows);
+HWY_EXPORT(DotPairedRows);
 
 void StepLstm(const std::array<Gate, kGateCount>& gates, Activation activation, float clip,
               int64_t units, float* cell, float* hidden) {
@@ -132,8 +132,8 @@ void ActivateGate(const Gate& gate, Activation activation, int64_t units, float*
   HWY_DYNAMIC_DISPATCH(ActivateGate)(gate, activation, units, out);
 }
 
-void DotRows(const float* a, const float* b, int64_t rows, int64_t length, float* out) {
-  HWY_DYNAMIC_DISPATCH(DotRows)(a, b, rows, length, out);
+void DotPairedRows(const float* a, const float* b, int64_t rows, int64_t length, float* out) {
+  HWY_DYNAMIC_DISPATCH(DotPairedRows)(a, b, rows, length, out);
 }
 
 }  // namespace tflserve

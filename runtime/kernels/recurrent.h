@@ -32,6 +32,6 @@ void StepLstm(const std::array<Gate, kGateCount>& gates, Activation activation, 
 void ActivateGate(const Gate& gate, Activation activation, int64_t units, float* out);
 
 // The dot product of each row of `a` with the same row of `b`.
-void DotRows(const float* a, const float* b, int64_t rows, int64_t length, float* out);
+void DotPairedRows(const float* a, const float* b, int64_t rows, int64_t length, float* out);
 
 }  // namespace tflserve

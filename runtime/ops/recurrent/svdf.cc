@@ -89,7 +89,7 @@ struct Svdf {
 
   void Step(const std::byte* weights, const float* sums, float* state, float* out) const {
     Remember(state, filters, fixed->memory, [&](int64_t filter) { return sums[filter]; });
-    DotRows(state, fixed->time.In(weights), fixed->units, MemoriesPerUnit(), out);
+    DotPairedRows(state, fixed->time.In(weights), fixed->units, MemoriesPerUnit(), out);
     ActivateGate({.a = out, .bias = fixed->bias.In(weights)}, fixed->activation, fixed->units, out);
   }
 

@@ -325,6 +325,16 @@ TEST(BasicLstm, StepsInFloatAndInBytes) {
                         1));
 }
 
+TEST(Svdf, GivesEachUnitItsOwnFilters) {
+  ForEachTarget([] {
+    EXPECT_THAT(RunOp("SVDF",
+                      {F32({1, 1}, {5}), F32({2, 1}, {1, 2}), F32({2, 2}, {1, 2, 3, -4}), Absent(),
+                       F32({1, 4}, {1, 2, 3, 4})},
+                      {{"rank", 1}}),
+                Yields(F32({1, 2}, {12, -28})));
+  });
+}
+
 // Two filters, which remember 1, 2 and 3, 4 and now see 5 and 10, make one unit.
 TEST(Svdf, ShiftsItsMemoryAndWeighsIt) {
   const Array state = F32({1, 4}, {1, 2, 3, 4});
