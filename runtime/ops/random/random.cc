@@ -45,9 +45,11 @@ struct Source {
 
   static StatusOr<Source> Create(NodeSetup& node) {
     const int k = PositionInput(node.op());
-    return Source{static_cast<uint64_t>(node.options().Int("seed")),
-                  static_cast<uint64_t>(node.options().Int("seed2")),
-                  node.has_input(k) ? k : kAbsent};
+    // LiteRT keeps only the low half of a seed.
+    const auto seed = [&](std::string_view name) {
+      return static_cast<uint64_t>(static_cast<int32_t>(node.options().Int(name)));
+    };
+    return Source{seed("seed"), seed("seed2"), node.has_input(k) ? k : kAbsent};
   }
 
   Status Check(const NodeShapes& node) const {
