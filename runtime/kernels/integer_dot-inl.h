@@ -10,7 +10,7 @@
 #include <bit>
 
 #include "runtime/kernels/matmul.h"
-#include "runtime/kernels/simd-inl.h"
+#include "runtime/kernels/runs-inl.h"
 
 // Arrays of vectors stay in registers only if every loop over them is unrolled.
 #define TFL_UNROLL _Pragma("GCC unroll 16")
@@ -54,12 +54,10 @@ class Requantizer {
   HWY_INLINE void Store(VI32 sums, VF32 scales, uint8_t* to, int64_t count) const {
     const VF32 shifted = hn::MulAdd(hn::ConvertTo(F32(), sums), scales, offset_);
     const VI32 clamped = hn::Min(hn::Max(hn::BitCast(I32(), shifted), low_), high_);
-    const hn::Rebind<uint8_t, I32> bytes;
-    const auto narrow = hn::TruncateTo(bytes, hn::BitCast(hn::RebindToUnsigned<I32>(), clamped));
     if (count == kLanes) {
-      hn::StoreU(narrow, bytes, to);
+      StoreNarrowed(clamped, to, Whole());
     } else {
-      StorePart(narrow, bytes, to, count);
+      StoreNarrowed(clamped, to, count);
     }
   }
 

@@ -37,6 +37,7 @@ namespace tflserve {
   X(FullyConnectedOps)     \
   X(BatchMatmulOps)        \
   X(ConvolutionOps)        \
+  X(AttentionOps)          \
   X(TransposeConvOps)      \
   /* Recurrent, signal, detection and containers */ \
   X(RecurrentOps)          \
@@ -87,7 +88,8 @@ const OpDef* FindOp(Origin origin, std::string_view name) {
 }
 
 const OpDef* FindOp(const Node& node) {
-  // Two operators with different inputs and outputs share this code, and an option tells them apart.
+  // Two operators with different inputs and outputs share this code, and an option tells them
+  // apart.
   if (node.op == "LSTM" && node.options.Flag("basic")) return FindOp(Origin::kFused, "BASIC_LSTM");
   return FindOp(node.origin, node.op);
 }

@@ -9,6 +9,7 @@
 #include "runtime/passes/edit/graph_editor.h"
 #include "runtime/passes/flow/flow.h"
 #include "runtime/passes/math/math_fusions.h"
+#include "runtime/passes/products/product_fusions.h"
 #include "runtime/passes/products/products.h"
 
 namespace tflserve {
@@ -53,6 +54,8 @@ constexpr Pass kFusions[] = {
     {"activations", FuseActivations},
 
     // Attention, and products with their padding, activation and residual add.
+    {"attention", FuseAttention},
+    {"layers", FuseLayers},
 
     {"sibling products", MergeSiblingProducts},
 

@@ -1,0 +1,105 @@
+// Finds what ops/products/attention.cc runs.
+#include <algorithm>
+#include <cmath>
+
+#include "runtime/passes/edit/families.h"
+#include "runtime/passes/edit/outline.h"
+#include "runtime/passes/products/product_fusions.h"
+
+namespace tflserve {
+namespace {
+
+// A float32 BATCH_MATMUL of two tensors that are computed, the first of them not transposed.
+bool IsPlainProduct(const Editor& edit, int n) {
+  if (n == kAbsent || !edit.pure(n)) return false;
+  const Node& node = edit.node(n);
+  return Is(node, "BATCH_MATMUL") && !node.options.Flag("adj_x") &&
+         edit.tensor(node.outputs[0]).type == DType::kFloat32 &&
+         std::ranges::all_of(node.inputs, [&](int t) {
+           return edit.tensor(t).type == DType::kFloat32 && !edit.tensor(t).constant();
+         });
+}
+
+class Matcher {
+ public:
+  explicit Matcher(Editor& edit) : edit_(edit) {}
+
+  void Fuse(int scores) {
+    if (!IsPlainProduct(edit_, scores)) return;
+    members_ = {scores};
+    const float scale = TakeScale();
+    const int mask = TakeMask();
+    const int softmax = Next("SOFTMAX");
+    if (softmax == kAbsent) return;
+    const float beta = edit_.node(softmax).options.Float("beta");
+    members_.push_back(softmax);
+    const int mix = Next("BATCH_MATMUL");
+    if (!IsPlainProduct(edit_, mix) || edit_.node(mix).inputs[0] != result() || !(scale * beta > 0))
+      return;
+    members_.push_back(mix);
+
+    Options options;
+    options.SetFloat("scale", scale).SetFloat("beta", beta);
+    options.SetInt("adj_keys", edit_.node(scores).options.Int("adj_y"));
+    options.SetInt("adj_values", edit_.node(mix).options.Int("adj_y"));
+    // One tensor may have several roles, so the options say which input has which.
+    std::vector<int> inputs;
+    const auto name = [&](std::string_view role, int t) {
+      if (std::ranges::count(inputs, t) == 0) inputs.push_back(t);
+      options.SetInt(role, std::ranges::find(inputs, t) - inputs.begin());
+    };
+    name("queries", edit_.node(scores).inputs[0]);
+    name("keys", edit_.node(scores).inputs[1]);
+    name("values", edit_.node(mix).inputs[1]);
+    if (mask != kAbsent) name("mask", mask);
+    Outline(edit_, members_, "ATTENTION", std::move(options), inputs);
+  }
+
+ private:
+  int result() const { return edit_.node(members_.back()).outputs[0]; }
+
+  int Next(std::string_view op) const {
+    const int reader = edit_.SoleReader(result());
+    return reader != kAbsent && Is(edit_.node(reader), op) && !HasActivation(edit_.node(reader))
+               ? reader
+               : kAbsent;
+  }
+
+  int OtherOperand(int n) const {
+    const std::vector<int>& operands = edit_.node(n).inputs;
+    return operands[operands[0] == result() ? 1 : 0];
+  }
+
+  float TakeScale() {
+    const int n = std::max(Next("MUL"), Next("DIV"));
+    if (n == kAbsent) return 1;
+    const bool divides = Is(edit_.node(n), "DIV");
+    const Tensor* number = edit_.Constant(divides ? edit_.node(n).inputs[1] : OtherOperand(n));
+    if (number == nullptr || number->shape.Count() != 1 ||
+        number->shape.rank() > std::max(edit_.facts(result()).rank(), 2) ||
+        !std::isnormal(*number->data.as<float>())) {
+      return 1;
+    }
+    members_.push_back(n);
+    return divides ? 1 / *number->data.as<float>() : *number->data.as<float>();
+  }
+
+  int TakeMask() {
+    const int n = Next("ADD");
+    if (n == kAbsent) return kAbsent;
+    const int mask = OtherOperand(n);
+    members_.push_back(n);
+    return mask;
+  }
+
+  Editor& edit_;
+  std::vector<int> members_;
+};
+
+}  // namespace
+
+void FuseAttention(Editor& edit) {
+  edit.Each({"BATCH_MATMUL"}, [&](int n) { Matcher(edit).Fuse(n); });
+}
+
+}  // namespace tflserve
