@@ -5,7 +5,6 @@
 // same ones. Kernels therefore see only equally long runs, however short the last axis is.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -26,7 +25,7 @@ class Broadcasting {
     int64_t start = 0;  // In elements of the result.
     int64_t rows = 0;   // How many steps it covers along the axis that blocks divide.
     int64_t length = 0;
-    std::array<int64_t, kMaxRank> index{};  // Up to that axis.
+    std::array<int64_t, kMaxRank> index;  // Up to that axis, if there are several blocks.
   };
 
   Broadcasting() = default;
@@ -43,9 +42,10 @@ class Broadcasting {
   // Calls `visit(block)` for the blocks numbered from `begin` up to `end`.
   template <typename Visit>
   void ForEachBlock(int64_t begin, int64_t end, const Visit& visit) const {
-    Block block{.rows = std::min(block_rows_, dims_[split_])};
-    block.length = block.rows * row_length_;
-    if (begin != 0) Seek(begin, block);
+    Block block;
+    block.rows = block_rows_;
+    block.length = count_;
+    if (blocks_ > 1) Seek(begin, block);
     for (int64_t n = begin; n < end; ++n) {
       if (n != begin) Advance(block);
       visit(block);

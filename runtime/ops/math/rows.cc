@@ -3,14 +3,17 @@
 #include <cmath>
 
 #include "runtime/kernels/normalize.h"
+#include "runtime/kernels/reduce.h"
 #include "runtime/kernels/softmax.h"
+#include "runtime/kernels/unary.h"
 #include "runtime/ops/math/fused.h"
+#include "runtime/ops/math/interpolated_table.h"
 #include "runtime/ops/math/numbers.h"
 
 namespace tflserve {
 namespace {
 
-// A function of rows reads its options in `Of`, and is then called with floats.
+// A function of rows reads its node in `Of`, and is then called with floats.
 template <typename Function>
 struct MapRows {
   struct Fixed {
@@ -18,7 +21,7 @@ struct MapRows {
     ThroughFloats floats;
 
     static StatusOr<Fixed> Create(NodeSetup& node) {
-      ASSIGN_OR_RETURN(const Function function, Function::Of(node.options()));
+      ASSIGN_OR_RETURN(const Function function, Function::Of(node));
       ASSIGN_OR_RETURN(const ThroughFloats floats, ThroughFloats::Of(node));
       return Fixed{function, floats};
     }
@@ -49,22 +52,44 @@ struct MapRows {
   }
 };
 
+// LiteRT's terms for int16 are whole numbers of 1/32768, and none is less than that of -10. In a
+// long row the small ones add up to a visible share.
+void SoftmaxOfInt16Row(const float* in, float* out, int64_t columns, float beta) {
+  constexpr float kStep = 10.0F / 65535;
+  static const InterpolatedTable exp(
+      {DType::kInt16, kStep, INT16_MAX}, {DType::kInt16, 2.0F / 65535, 0},
+      [](float* x, int64_t count) { ApplyUnary(Unary::kExp, x, x, count); });
+  const float max = *std::max_element(in, in + columns);
+  int64_t sum = 0;
+  for (int64_t c = 0; c < columns; ++c) {
+    const float steps_below =
+        std::min(65535.0F, std::max(0.0F, (max - in[c]) * (beta / kStep) + 0.5F));
+    const int16_t term = exp(static_cast<int16_t>(INT16_MAX - static_cast<int>(steps_below)));
+    out[c] = term;
+    sum += term;
+  }
+  ShiftAndDivide(out, columns, 0, static_cast<float>(sum));
+}
+
 struct SoftmaxRows {
   static constexpr int64_t kWorkPerElement = 32;
   float beta;
+  bool of_int16;
 
-  static StatusOr<SoftmaxRows> Of(const Options& options) {
-    return SoftmaxRows{options.Float("beta")};
+  static StatusOr<SoftmaxRows> Of(const NodeInfo& node) {
+    return SoftmaxRows{node.options().Float("beta"), node.input(0).type == DType::kInt16};
   }
   void operator()(const float* in, float* out, int64_t rows, int64_t columns) const {
-    Softmax(in, out, rows, columns, beta);
+    if (!of_int16) return Softmax(in, out, rows, columns, beta);
+    for (int64_t r = 0; r < rows; ++r)
+      SoftmaxOfInt16Row(in + r * columns, out + r * columns, columns, beta);
   }
 };
 
 struct LogSoftmaxRows {
   static constexpr int64_t kWorkPerElement = 32;
 
-  static StatusOr<LogSoftmaxRows> Of(const Options& /*options*/) { return LogSoftmaxRows(); }
+  static StatusOr<LogSoftmaxRows> Of(const NodeInfo& /*node*/) { return LogSoftmaxRows(); }
   void operator()(const float* in, float* out, int64_t rows, int64_t columns) const {
     LogSoftmax(in, out, rows, columns);
   }
@@ -73,8 +98,8 @@ struct LogSoftmaxRows {
 struct UnitRows {
   static constexpr int64_t kWorkPerElement = 3;
 
-  static StatusOr<UnitRows> Of(const Options& options) {
-    if (const int64_t activation = options.Int("activation"); activation != 0) {
+  static StatusOr<UnitRows> Of(const NodeInfo& node) {
+    if (const int64_t activation = node.options().Int("activation"); activation != 0) {
       return Invalid("the fused activation is {}; expected 0 (none)", activation);
     }
     return UnitRows();

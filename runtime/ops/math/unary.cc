@@ -1,10 +1,15 @@
 // Operators that apply a function to each element of one tensor.
+#include <algorithm>
 #include <array>
+#include <cmath>
+#include <functional>
+#include <memory>
 #include <numeric>
 
 #include "runtime/kernels/plain.h"
 #include "runtime/ops/math/functions.h"
 #include "runtime/ops/math/fused.h"
+#include "runtime/ops/math/interpolated_table.h"
 #include "runtime/ops/math/numbers.h"
 
 namespace tflserve {
@@ -23,6 +28,11 @@ StatusOr<ElementwiseKernel> OtherKernel(const NodeInfo& node) {
   return ComplexPartKernel(ComplexPart::kMagnitude, from);
 }
 
+bool IsInterpolated(Unary function) {
+  return function == Unary::kExp || function == Unary::kLog || function == Unary::kRsqrt ||
+         function == Unary::kGelu || function == Unary::kGeluByTanh;
+}
+
 void LookUp(const Operands& io, const uint8_t* table, int64_t count) {
   ShareRanges(io, count, kBlockLength, [&](int64_t begin, int64_t end, std::byte* /*scratch*/) {
     LookUpBytes(table, io.In<uint8_t>(0) + begin, io.Out<uint8_t>(0) + begin, end - begin);
@@ -30,7 +40,7 @@ void LookUp(const Operands& io, const uint8_t* table, int64_t count) {
 }
 
 struct Map {
-  enum class Route : uint8_t { kDirect, kThroughFloats, kTable };
+  enum class Route : uint8_t { kDirect, kThroughFloats, kTable, kInterpolated };
 
   struct Fixed {
     Route route = Route::kDirect;
@@ -39,6 +49,7 @@ struct Map {
     KernelCall call;
     ThroughFloats floats;
     ByteTable table{};
+    std::unique_ptr<InterpolatedTable> lines;
 
     static StatusOr<Fixed> Create(NodeSetup& node) {
       const Tensor& in = node.input(0);
@@ -60,8 +71,23 @@ struct Map {
         std::iota(fixed.table.begin(), fixed.table.end(), 0);
         fixed.MapThroughFloats(fixed.table.data(), fixed.table.data(), 0, fixed.table.size());
         fixed.route = Route::kTable;
+      } else if (in.type == DType::kInt16 && IsInterpolated(entry->function)) {
+        fixed.DrawLines(entry->function);
+        fixed.route = Route::kInterpolated;
       }
       return fixed;
+    }
+
+    void DrawLines(Unary function) {
+      // Where these have no value, LiteRT gives them the last one that can be stored.
+      const bool needs_positive = function == Unary::kLog || function == Unary::kRsqrt;
+      const float limit = floats.to.scale * (function == Unary::kLog ? INT16_MIN : INT16_MAX);
+      lines =
+          std::make_unique<InterpolatedTable>(floats.from, floats.to, [&](float* x, int64_t count) {
+            call(x, nullptr, x, count);
+            for (int64_t i = 0; i < count && needs_positive; ++i)
+              x[i] = std::isfinite(x[i]) ? x[i] : limit;
+          });
     }
 
     [[gnu::noinline]] void MapThroughFloats(const void* in, void* out, int64_t begin,
@@ -83,11 +109,15 @@ struct Map {
   void Run(const Operands& io) const {
     if (fixed->route == Route::kTable) return LookUp(io, fixed->table.data(), count);
     ShareRanges(io, count, kBlockLength, [&](int64_t begin, int64_t end, std::byte* /*scratch*/) {
-      if (fixed->route != Route::kDirect) {
-        return fixed->MapThroughFloats(io.In(0), io.Out(0), begin, end);
+      if (fixed->route == Route::kDirect) {
+        fixed->call(io.In(0) + begin * fixed->in_width, nullptr,
+                    io.Out(0) + begin * fixed->out_width, end - begin);
+      } else if (fixed->route == Route::kThroughFloats) {
+        fixed->MapThroughFloats(io.In(0), io.Out(0), begin, end);
+      } else {
+        std::transform(io.In<int16_t>(0) + begin, io.In<int16_t>(0) + end,
+                       io.Out<int16_t>(0) + begin, std::cref(*fixed->lines));
       }
-      fixed->call(io.In(0) + begin * fixed->in_width, nullptr, io.Out(0) + begin * fixed->out_width,
-                  end - begin);
     });
   }
 };

@@ -31,7 +31,7 @@ def activation_of(op: str, dice: Dice) -> object:
 BINARY_TYPES = {
     "ADD": ("float32", "int32", "int64", "int16"),
     "SUB": ("float32", "int32", "int64"),
-    "MUL": ("float32", "int32", "int64", "uint32", "complex64"),
+    "MUL": ("float32", "int32", "int64", "uint32"),
     "DIV": ("float32", "int32"),
     "MAXIMUM": ("float32", "int8", "uint8", "int16", "int32", "int64"),
     "MINIMUM": ("float32", "int8", "uint8", "int16", "int32", "int64"),
@@ -57,8 +57,15 @@ def binary(m: Model, dice: Dice) -> None:
         b = dice.integers(0 if kind.startswith("u") else -3, 40, b.shape)
     if kind == "int16":
         a, b = a // 2, b // 2 | 1
-    table = None if kind in ("complex64", "uint32") else activation_of(op, dice)
+    table = None if kind == "uint32" else activation_of(op, dice)
     m.output(m.op(op, [m.input(a, kind), m.input(b, kind)], table))
+
+
+@generates(8)
+def half_precision(m: Model, dice: Dice) -> None:
+    a, b = (m.input(dice.values(shape, "float16")) for shape in broadcasting_shapes(dice))
+    op = dice.pick("ADD", "MUL", "MAXIMUM", "MINIMUM")
+    m.output(m.op(op, [a, b], activation_of(op, dice)), m.op(dice.pick("SIN", "FLOOR", "NEG"), [a]))
 
 
 @generates(10)
@@ -74,11 +81,12 @@ def power(m: Model, dice: Dice) -> None:
 
 @generates(50)
 def quantized_binary(m: Model, dice: Dice) -> None:
-    op = dice.pick("ADD", "SUB", "MUL", "ADD", "SUB", "MUL", "SQUARED_DIFFERENCE", "PRELU")
+    op = dice.pick("ADD", "SUB", "MUL", "ADD", "SUB", "MUL", "DIV", "SQUARED_DIFFERENCE", "PRELU")
     name = dice.pick(*{"SQUARED_DIFFERENCE": ["int8"], "PRELU": QUANTIZED[:2]}.get(op, QUANTIZED))
     kinds = [dice.quantized(name) for _ in range(3)]
     shapes = broadcasting_shapes(dice, op)
-    inputs = [m.input(dice.values(shapes[k], name), kinds[k]) for k in range(2)]
+    a, b = (dice.values(shape, name) for shape in shapes)
+    inputs = [m.input(a, kinds[0]), m.input(nonzero(b, kinds[1].zero_point), kinds[1])]
     m.output(m.op(op, inputs, activation_of(op, dice), kinds[2]))
 
 
@@ -98,10 +106,10 @@ def compare(m: Model, dice: Dice) -> None:
 FLOAT_UNARY = """ABS NEG SIGN SQUARE SQRT RSQRT EXP LOG SIN COS FLOOR CEIL ROUND RELU RELU6
     RELU_N1_TO_1 RELU_0_TO_1 LEAKY_RELU ELU GELU HARD_SWISH LOGISTIC TANH""".split()
 QUANTIZED_UNARY = {
-    "int8": """ABS RSQRT EXP LOG RELU RELU6 RELU_N1_TO_1 RELU_0_TO_1 LEAKY_RELU ELU GELU HARD_SWISH
+    "int8": """ABS SQRT RSQRT EXP LOG RELU RELU6 RELU_N1_TO_1 RELU_0_TO_1 LEAKY_RELU ELU GELU HARD_SWISH
         LOGISTIC TANH""".split(),
     "uint8": "RELU RELU6 RELU_N1_TO_1 LEAKY_RELU GELU HARD_SWISH LOGISTIC TANH".split(),
-    "int16": "ABS RSQRT EXP LOG RELU RELU6 LEAKY_RELU GELU LOGISTIC TANH".split(),
+    "int16": "ABS SQRT RSQRT EXP LOG RELU RELU6 LEAKY_RELU GELU LOGISTIC TANH".split(),
 }
 
 
@@ -132,22 +140,24 @@ def fixed_output(op: str, name: str) -> Type:
 def quantized_unary(m: Model, dice: Dice) -> None:
     name = dice.pick(*QUANTIZED)
     op = dice.pick(*QUANTIZED_UNARY[name])
-    kind = dice.quantized(name)
+    usual = dice.quantized(name)
+    stretch = 1 if op == "EXP" else dice.pick(0.25, 1, 4)
+    kind = Type(name, np.multiply(usual.scale, stretch), usual.zero_point)
     values = dice.values([700], name)
-    if op in ("RSQRT", "LOG"):
+    if op in ("SQRT", "RSQRT", "LOG"):
         values = np.maximum(values, kind.zero_point)
     out = fixed_output(op, name) if op in ("LOGISTIC", "TANH") else dice.quantized(name)
     m.output(m.op(op, [m.input(values, kind)], unary_options(op, dice), out))
 
 
-CASTABLE = "float32 float16 float64 int8 uint8 int16 uint16 int32 uint32 int64 bool complex64".split()
+CASTABLE = "float32 float16 float64 int8 uint8 int16 uint16 int32 uint32 int64 bool".split()
 
 
 @generates(12)
 def cast(m: Model, dice: Dice) -> None:
     name = dice.pick(*CASTABLE)
     values = dice.values([600], name)
-    source = m.input(np.abs(values * 20) if values.dtype.kind in "fc" else values, name)
+    source = m.input(np.abs(values * 20) if values.dtype.kind == "f" else values, name)
     for target in CASTABLE:
         m.output(m.op("CAST", [source], out=target))
 

@@ -41,6 +41,14 @@ def product(m: Model, dice: Dice) -> None:
     m.output(m.op("REDUCE_PROD", inputs, options("Reducer", keepDims=dice.chance())))
 
 
+@generates(4)
+def quantized_product(m: Model, dice: Dice) -> None:
+    name = dice.pick("int8", "int16")
+    inputs = [operand(m, dice, [40, dice.integer(1, 3)], name), m.constant([1], "int32")]
+    out = Type(name, 0.5 if name == "int8" else 0.002)
+    m.output(m.op("REDUCE_PROD", inputs, options("Reducer"), out))
+
+
 @generates(20)
 def arg_extreme(m: Model, dice: Dice) -> None:
     shape = dice.pick(*SHAPES)
@@ -74,7 +82,8 @@ def normalize(m: Model, dice: Dice) -> None:
         "SOFTMAX": options("Softmax", beta=dice.pick(1.0, 0.5, 2.0)),
         "L2_NORMALIZATION": options("L2Norm"),
     }.get(op)
-    data = operand(m, dice, dice.pick(*SHAPES[:5]), name)
+    shape = dice.pick(*SHAPES[:5], [2, 1000])
+    data = operand(m, dice, shape, name)
     m.output(m.op(op, [data], table, name if name == "float32" else out))
 
 

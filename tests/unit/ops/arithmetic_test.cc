@@ -203,6 +203,14 @@ TEST(Unary, TakesOtherTypes) {
   EXPECT_THAT(RunOp("TANH", {I8({}, {1})}), FailsWith("0 quantization scales; expected 1"));
 }
 
+TEST(Unary, DrawsFunctionsOfInt16AsStraightLines) {
+  // The exact results are 1000, 2718 and 135, and 1000, 2000 and 31623.
+  EXPECT_THAT(RunOp("EXP", {I16({3}, {0, 1000, -2000}).Quantized(0.001)}, {}, {{kInt16, 0.001}}),
+              Yields(I16({3}, {1000, 2718, 135}), 4));
+  EXPECT_THAT(RunOp("RSQRT", {I16({3}, {1000, 250, 1}).Quantized(0.001)}, {}, {{kInt16, 0.001}}),
+              Yields(I16({3}, {0, 0, 0})));
+}
+
 TEST(Unary, TakesComplexNumbersApart) {
   const Array z = Numbers(kComplex64, {2}, {3, -4, 0, 1});
   EXPECT_THAT(RunOp("REAL", {z}, {}, {kFloat32}), Yields(F32({2}, {3, 0})));

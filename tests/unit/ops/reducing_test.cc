@@ -86,6 +86,15 @@ TEST(Rows, AreNormalized) {
   EXPECT_THAT(RunOp("SOFTMAX", {F32({}, {1})}), FailsWith("expected rank 1 or more"));
 }
 
+TEST(Rows, OfInt16GiveEveryValueSomeWeight) {
+  std::vector<double> row(1001, -30000);
+  row[0] = 30000;
+  std::vector<double> expected(row.size(), 1);
+  expected[0] = 0;
+  EXPECT_THAT(RunOp("SOFTMAX", {I16({1001}, row).Quantized(0.001)}, {{"beta", 1.0}}, {{kInt16, 1 / 32768.0}}),
+              Yields(I16({1001}, expected), 1));
+}
+
 TEST(LocalResponseNormalization, LooksBothWays) {
   const Array in = F32({1, 1, 1, 3}, {1, 2, 3});
   EXPECT_THAT(RunOp("LOCAL_RESPONSE_NORMALIZATION", {in},
