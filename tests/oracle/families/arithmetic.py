@@ -6,6 +6,8 @@ from builder import Model, Type, options
 from family import Dice, generates
 
 QUANTIZED = ("int8", "uint8", "int16")
+SIGNED = ("int8", "int16")
+BYTES = ("int8", "uint8")
 SHAPES = ([], [1], [37], [5, 3], [2, 1100], [3, 41, 3], [2, 3, 9, 17])
 
 
@@ -82,10 +84,13 @@ def power(m: Model, dice: Dice) -> None:
 @generates(50)
 def quantized_binary(m: Model, dice: Dice) -> None:
     op = dice.pick("ADD", "SUB", "MUL", "ADD", "SUB", "MUL", "DIV", "SQUARED_DIFFERENCE", "PRELU")
-    name = dice.pick(*{"SQUARED_DIFFERENCE": ["int8"], "PRELU": QUANTIZED[:2]}.get(op, QUANTIZED))
+    name = dice.pick(*{"SQUARED_DIFFERENCE": ["int8"], "PRELU": BYTES}.get(op, QUANTIZED))
     kinds = [dice.quantized(name) for _ in range(3)]
     shapes = broadcasting_shapes(dice, op)
     a, b = (dice.values(shape, name) for shape in shapes)
+    if op == "DIV":  # LiteRT's shift overflows on the smallest quotients.
+        small = np.abs(a.astype(int) - kinds[0].zero_point) < np.iinfo(name).max // 8
+        a = np.where(small, np.iinfo(name).max, a)
     inputs = [m.input(a, kinds[0]), m.input(nonzero(b, kinds[1].zero_point), kinds[1])]
     m.output(m.op(op, inputs, activation_of(op, dice), kinds[2]))
 
@@ -103,13 +108,13 @@ def compare(m: Model, dice: Dice) -> None:
     m.output(m.op(op, inputs, out="bool"))
 
 
-FLOAT_UNARY = """ABS NEG SIGN SQUARE SQRT RSQRT EXP LOG SIN COS FLOOR CEIL ROUND RELU RELU6
-    RELU_N1_TO_1 RELU_0_TO_1 LEAKY_RELU ELU GELU HARD_SWISH LOGISTIC TANH""".split()
-QUANTIZED_UNARY = {
-    "int8": """ABS SQRT RSQRT EXP LOG RELU RELU6 RELU_N1_TO_1 RELU_0_TO_1 LEAKY_RELU ELU GELU HARD_SWISH
-        LOGISTIC TANH""".split(),
-    "uint8": "RELU RELU6 RELU_N1_TO_1 LEAKY_RELU GELU HARD_SWISH LOGISTIC TANH".split(),
-    "int16": "ABS SQRT RSQRT EXP LOG RELU RELU6 LEAKY_RELU GELU LOGISTIC TANH".split(),
+# Each operator, and the quantized types that LiteRT takes for it besides float32.
+UNARY = {
+    **dict.fromkeys(("NEG", "SIGN", "SQUARE", "SIN", "COS", "FLOOR", "CEIL", "ROUND"), ()),
+    **dict.fromkeys(("ABS", "SQRT", "RSQRT", "EXP", "LOG"), SIGNED),
+    **dict.fromkeys(("RELU", "RELU6", "LEAKY_RELU", "GELU", "LOGISTIC", "TANH"), QUANTIZED),
+    **dict.fromkeys(("RELU_N1_TO_1", "RELU_0_TO_1", "HARD_SWISH"), BYTES),
+    "ELU": ("int8",),
 }
 
 
@@ -123,7 +128,7 @@ def unary_options(op: str, dice: Dice) -> object:
 def float_unary(m: Model, dice: Dice) -> None:
     values = dice.values(dice.pick(*SHAPES[2:])) * dice.pick(0.1, 1, 10)
     signed, positive = m.input(values, "float32"), m.input(np.abs(values), "float32")
-    for op in FLOAT_UNARY:
+    for op in UNARY:
         operand = positive if op in ("SQRT", "RSQRT", "LOG") else signed
         m.output(m.op(op, [operand], unary_options(op, dice)))
 
@@ -139,7 +144,7 @@ def fixed_output(op: str, name: str) -> Type:
 @generates(70)
 def quantized_unary(m: Model, dice: Dice) -> None:
     name = dice.pick(*QUANTIZED)
-    op = dice.pick(*QUANTIZED_UNARY[name])
+    op = dice.pick(*(op for op, types in UNARY.items() if name in types))
     usual = dice.quantized(name)
     stretch = 1 if op == "EXP" else dice.pick(0.25, 1, 4)
     kind = Type(name, np.multiply(usual.scale, stretch), usual.zero_point)
@@ -150,7 +155,17 @@ def quantized_unary(m: Model, dice: Dice) -> None:
     m.output(m.op(op, [m.input(values, kind)], unary_options(op, dice), out))
 
 
-CASTABLE = "float32 float16 float64 int8 uint8 int16 uint16 int32 uint32 int64 bool".split()
+CASTABLE = (
+    *QUANTIZED,
+    "uint16",
+    "int32",
+    "uint32",
+    "int64",
+    "bool",
+    "float16",
+    "float32",
+    "float64",
+)
 
 
 @generates(12)

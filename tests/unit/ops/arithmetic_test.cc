@@ -204,11 +204,11 @@ TEST(Unary, TakesOtherTypes) {
 }
 
 TEST(Unary, DrawsFunctionsOfInt16AsStraightLines) {
-  // The exact results are 1000, 2718 and 135, and 1000, 2000 and 31623.
+  // These are LiteRT's results. The exact ones are 1000, 2718 and 135, and 1000, 2000 and 31623.
   EXPECT_THAT(RunOp("EXP", {I16({3}, {0, 1000, -2000}).Quantized(0.001)}, {}, {{kInt16, 0.001}}),
-              Yields(I16({3}, {1000, 2718, 135}), 4));
+              Yields(I16({3}, {999, 2717, 135}), 1));
   EXPECT_THAT(RunOp("RSQRT", {I16({3}, {1000, 250, 1}).Quantized(0.001)}, {}, {{kInt16, 0.001}}),
-              Yields(I16({3}, {0, 0, 0})));
+              Yields(I16({3}, {1000, 2001, 25679}), 1));
 }
 
 TEST(Unary, TakesComplexNumbersApart) {

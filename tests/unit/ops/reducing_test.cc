@@ -89,9 +89,10 @@ TEST(Rows, AreNormalized) {
 TEST(Rows, OfInt16GiveEveryValueSomeWeight) {
   std::vector<double> row(1001, -30000);
   row[0] = 30000;
-  std::vector<double> expected(row.size(), 1);
-  expected[0] = 0;
-  EXPECT_THAT(RunOp("SOFTMAX", {I16({1001}, row).Quantized(0.001)}, {{"beta", 1.0}}, {{kInt16, 1 / 32768.0}}),
+  std::vector<double> expected(row.size(), 2);
+  expected[0] = 30882;
+  EXPECT_THAT(RunOp("SOFTMAX", {I16({1001}, row).Quantized(0.001)}, {{"beta", 1.0}},
+                    {{kInt16, 1 / 32768.0}}),
               Yields(I16({1001}, expected), 1));
 }
 
