@@ -50,8 +50,8 @@ void NormalizeGroup(const LayerNorm& norm, const float* in, float* out, int64_t 
     hn::Store(hn::Div(Splat(1), deviation), F32(), factors + r);
   }
   for (int64_t r = 0; r < rows; ++r) {
-    Rescale(in + r * columns, out + r * columns, columns, means[r], factors[r], norm.gain,
-            norm.bias);
+    Rescale(in + r * columns, out + r * columns, columns, norm.keeps_mean ? 0 : means[r],
+            factors[r], norm.gain, norm.bias);
   }
 }
 

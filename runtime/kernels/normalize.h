@@ -12,6 +12,7 @@ struct LayerNorm {
   float epsilon = 0;
   const float* gain = nullptr;  // One for each column. Either may be null.
   const float* bias = nullptr;
+  bool keeps_mean = false;  // The first d is x in any case.
 };
 
 void NormalizeLayers(const LayerNorm& norm, const float* in, float* out, int64_t rows,

@@ -51,7 +51,7 @@ constexpr Pass kSimplifications[] = {
 constexpr Pass kFusions[] = {
     // Spelled-out functions: layer norm, GELU, swish.
     {"layer norms", FuseLayerNorms},
-    {"activations", FuseActivations},
+    {"spelled-out activations", FuseActivations},
 
     // Attention, and products with their padding, activation and residual add.
     {"attention", FuseAttention},

@@ -12,8 +12,8 @@ inline constexpr std::string_view kSwishOp = "SWISH";
 inline constexpr std::string_view kByteTableOp = "BYTE_TABLE";
 
 // Inputs: float32 values, and an optional gain and bias for each value of a row. A row is all axes
-// from the option "axis" on. The options "centered" and "epsilon" are those of kernels/normalize.h.
-// It has no parts.
+// from the option "axis" on. The options "centered", "keeps_mean" and "epsilon" are those of
+// kernels/normalize.h. It has no parts.
 inline constexpr std::string_view kLayerNormOp = "LAYER_NORM";
 
 // Its parts are elementwise float32 operators with no constants of their own. Each part's result

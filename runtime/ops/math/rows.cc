@@ -126,7 +126,9 @@ struct LayerNormOp {
     }
     ASSIGN_OR_RETURN(const int64_t count, ShapeLikeInput(node));
     node.SetWork(8 * count);
-    return LayerNormOp{{.centered = options.Flag("centered"), .epsilon = options.Float("epsilon")},
+    return LayerNormOp{{.centered = options.Flag("centered"),
+                        .epsilon = options.Float("epsilon"),
+                        .keeps_mean = options.Flag("keeps_mean")},
                        node.has_input(1),
                        node.has_input(2),
                        in.Count(0, axis),

@@ -81,11 +81,39 @@ std::optional<Form> Sum(Form a, const Form& b) {
   return a.has_x() ? std::optional(a) : std::nullopt;
 }
 
+struct Normalization {
+  Rows rows;
+  int result;
+};
+
+// Keras 2 spells layer norm as batch norm, which comes with a transpose on either side.
+std::optional<Normalization> AroundTransposes(const Editor& edit, Normalization inner) {
+  const Node* before = edit.ProducedBy(inner.rows.tensor, "TRANSPOSE");
+  const int reader = edit.SoleReader(inner.result);
+  if (before == nullptr || reader == kAbsent || !Is(edit.node(reader), "TRANSPOSE"))
+    return std::nullopt;
+  const Node& after = edit.node(reader);
+  const auto there = edit.facts(before->inputs[1]).Ints();
+  const auto back = edit.facts(after.inputs[1]).Ints();
+  const int rank = edit.facts(before->inputs[0]).rank();
+  if (!there || !back || std::ssize(*there) != rank || std::ssize(*back) != rank)
+    return std::nullopt;
+  Normalization outer{{before->inputs[0]}, after.outputs[0]};
+  for (int axis = 0; axis < rank; ++axis) {
+    const int64_t source = (*there)[axis];
+    if (source < 0 || source >= rank || (*back)[source] != axis) return std::nullopt;
+    if (inner.rows.Along(axis)) outer.rows.axes |= 1U << source;
+  }
+  return outer.rows.axes != 0 ? std::optional(outer) : std::nullopt;
+}
+
 class NormFinder {
  public:
   NormFinder(Editor& edit, const Spread& spread) : edit_(edit), spread_(spread) {
-    const Facts& facts = edit.facts(spread.rows.tensor);
-    row_shape_ = Facts{Dims(facts.dims->begin() + spread.rows.axis, facts.dims->end())}.shape();
+    const std::optional<int> axis = FirstRowAxis(edit, spread.rows);
+    if (!axis) return;
+    const Dims& dims = *edit.facts(spread.rows.tensor).dims;
+    row_shape_ = Facts{Dims(dims.begin() + *axis, dims.end())}.shape();
     if (row_shape_ && row_shape_->Count() > kLongestRow) row_shape_.reset();
   }
 
@@ -103,7 +131,7 @@ class NormFinder {
       for (const Editor::Use& use : uses.first(std::min(uses.size(), kMostNodes))) {
         const int t = Follow(use.node);
         if (t == kAbsent) continue;
-        if (IsNormalized(t)) return Replace(Extended(t));
+        if (IsNormalized(t) && Replace(Extended(t))) return;
         reached.push_back(t);
       }
     }
@@ -123,9 +151,18 @@ class NormFinder {
 
   bool IsNormalized(int t) const {
     const Form& form = forms_.at(t);
-    return form.of_x == 1 && form.of_mean == (spread_.centered ? -1 : 0) && form.power == -1 &&
-           edit_.SameShape(t, spread_.rows.tensor) &&
+    const bool subtracts_mean = spread_.centered && form.of_mean == -1;
+    return form.of_x == 1 && (subtracts_mean || (form.of_mean == 0 && MayKeepMean(t))) &&
+           form.power == -1 && edit_.SameShape(t, spread_.rows.tensor) &&
            (row_shape_.has_value() || (AllAre(form.gain, 1) && AllAre(form.bias, 0)));
+  }
+
+  // Some spellings scale x first, and subtract the scaled mean from that.
+  bool MayKeepMean(int t) const {
+    const int n = edit_.SoleReader(t);
+    if (!spread_.centered || n == kAbsent || edit_.node(n).outputs.size() != 1) return true;
+    const std::optional<Form> next = FormOfResult(edit_.node(n).outputs[0], kDeepestNumerator);
+    return !next || next->of_mean == 0;
   }
 
   // Takes in the gain and the bias that follow.
@@ -142,6 +179,10 @@ class NormFinder {
     if (const auto known = forms_.find(t); known != forms_.end()) return known->second;
     if (t == spread_.rows.tensor) return Form{.of_x = 1};
     if (const Tensor* constant = edit_.Constant(t)) return FormOfConstant(*constant);
+    if (const Node* fill = edit_.ProducedBy(t, "FILL")) {
+      const std::optional<float> value = SingleFloat(edit_, fill->inputs[1]);
+      return value ? std::optional(Form{.gain = {*value}}) : std::nullopt;
+    }
     if (AsRowMeans(edit_, t) == spread_.rows && HasOneValuePerRow(edit_, t, spread_.rows)) {
       return Form{.of_mean = 1};
     }
@@ -184,21 +225,28 @@ class NormFinder {
     return edit_.AddFloats({std::ssize(columns)}, columns);
   }
 
-  void Replace(int t) {
+  bool Replace(int t) {
     const Form& form = forms_.at(t);
+    Normalization site{spread_.rows, t};
+    if (!FirstRowAxis(edit_, site.rows)) site = AroundTransposes(edit_, site).value_or(site);
+    const std::optional<int> axis = FirstRowAxis(edit_, site.rows);
+    if (!axis) return false;
     Node node{.op = std::string(kLayerNormOp),
               .origin = Origin::kFused,
-              .inputs = {spread_.rows.tensor, AddColumns(form.gain, 1), AddColumns(form.bias, 0)},
-              .outputs = {t}};
-    node.options.SetInt("axis", spread_.rows.axis)
+              .inputs = {site.rows.tensor, AddColumns(form.gain, 1), AddColumns(form.bias, 0)},
+              .outputs = {site.result}};
+    node.options.SetInt("axis", *axis)
         .SetInt("centered", spread_.centered)
+        .SetInt("keeps_mean", form.of_mean == 0)
         .SetFloat("epsilon", spread_.epsilon);
-    edit_.Rewrite(edit_.Producer(t), std::move(node));
+    edit_.Rewrite(edit_.Producer(site.result), std::move(node));
+    return true;
   }
 
   Editor& edit_;
   Spread spread_;
-  std::optional<Shape> row_shape_;  // If it is known, and short enough for a gain.
+  std::optional<Shape>
+      row_shape_;  // If rows are contiguous, and known to be short enough for a gain.
   absl::flat_hash_map<int, Form> forms_;
 };
 

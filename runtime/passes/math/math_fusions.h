@@ -5,7 +5,7 @@
 
 namespace tflserve {
 
-// Layer norm and RMS norm over the last axes, however their algebra is arranged.
+// Layer norm and RMS norm over contiguous rows, however their algebra is arranged.
 void FuseLayerNorms(Editor& edit);
 
 // Elementwise operators that together compute GELU, hard-swish or swish become that one operator.

@@ -1,5 +1,6 @@
 #include "runtime/passes/math/row_statistics.h"
 
+#include <bit>
 #include <cmath>
 
 #include "runtime/passes/edit/families.h"
@@ -31,7 +32,7 @@ std::optional<WithNumber> AsOpWithNumber(const Editor& edit, int t, std::string_
   return std::nullopt;
 }
 
-// The rows that a MEAN or SUM reduces, if its axes are the last ones, give or take axes of size 1.
+// The rows that a MEAN or SUM reduces.
 std::optional<Rows> RowsOf(const Editor& edit, const Node* reduction) {
   if (reduction == nullptr) return std::nullopt;
   const Facts& input = edit.facts(reduction->inputs[0]);
@@ -41,17 +42,9 @@ std::optional<Rows> RowsOf(const Editor& edit, const Node* reduction) {
   for (const int64_t named : *axes) {
     const std::optional<int> axis = AxisOf(named, input.rank());
     if (!axis) return std::nullopt;
-    reduced |= 1U << *axis;
+    if (input.Size(*axis) != 1) reduced |= 1U << *axis;
   }
-  std::optional<int> first;
-  for (int axis = 0; axis < input.rank(); ++axis) {
-    if (input.Size(axis) == 1) continue;
-    const bool is_reduced = (reduced >> axis & 1) != 0;
-    if (first && !is_reduced) return std::nullopt;
-    if (!first && is_reduced) first = axis;
-  }
-  if (!first) return std::nullopt;
-  return Rows{reduction->inputs[0], *first};
+  return reduced != 0 ? std::optional(Rows{reduction->inputs[0], reduced}) : std::nullopt;
 }
 
 // If `t` is the square of a tensor, that tensor.
@@ -64,9 +57,9 @@ int RootOfSquare(const Editor& edit, int t) {
 }
 
 // If `difference` is of a tensor and the means of its rows, in either order, those rows.
-std::optional<Rows> AsDeviations(const Editor& edit, const Node* difference, int axis) {
+std::optional<Rows> AsDeviations(const Editor& edit, const Node* difference, uint32_t axes) {
   for (int k = 0; difference != nullptr && k < 2; ++k) {
-    const Rows rows{difference->inputs[k], axis};
+    const Rows rows{difference->inputs[k], axes};
     const int means = difference->inputs[1 - k];
     if (AsRowMeans(edit, means) == rows && HasOneValuePerRow(edit, means, rows)) return rows;
   }
@@ -80,9 +73,9 @@ std::optional<Spread> AsMeanOfSquares(const Editor& edit, int t) {
   const int root = RootOfSquare(edit, squares->tensor);
   const Node* difference = root == kAbsent ? Plain(edit, squares->tensor, "SQUARED_DIFFERENCE")
                                            : Plain(edit, root, "SUB");
-  if (const auto rows = AsDeviations(edit, difference, squares->axis)) return Spread{*rows, true};
+  if (const auto rows = AsDeviations(edit, difference, squares->axes)) return Spread{*rows, true};
   if (root == kAbsent) return std::nullopt;
-  return Spread{{root, squares->axis}, false};
+  return Spread{{root, squares->axes}, false};
 }
 
 // mean(x^2) - mean(x)^2, perhaps kept from falling below 0.
@@ -107,6 +100,15 @@ std::optional<Spread> AsDifferenceOfMoments(const Editor& edit, int t) {
 
 }  // namespace
 
+std::optional<int> FirstRowAxis(const Editor& edit, Rows rows) {
+  const Facts& facts = edit.facts(rows.tensor);
+  const int first = std::countr_zero(rows.axes);
+  for (int axis = first; axis < facts.rank(); ++axis) {
+    if (!rows.Along(axis) && facts.Size(axis) != 1) return std::nullopt;
+  }
+  return first;
+}
+
 std::optional<Rows> AsRowMeans(const Editor& edit, int t) {
   t = BeforeReshape(edit, t);
   if (const Node* mean = Plain(edit, t, "MEAN")) return RowsOf(edit, mean);
@@ -120,8 +122,8 @@ std::optional<Rows> AsRowMeans(const Editor& edit, int t) {
   if (!rows) return std::nullopt;
   const Facts& facts = edit.facts(rows->tensor);
   double share = scaled->number;
-  for (int axis = rows->axis; axis < facts.rank(); ++axis) {
-    share *= static_cast<double>(std::max<int64_t>(facts.Size(axis), 0));
+  for (int axis = 0; axis < facts.rank(); ++axis) {
+    if (rows->Along(axis)) share *= static_cast<double>(std::max<int64_t>(facts.Size(axis), 0));
   }
   return std::abs(share - 1) < 2e-7 ? rows : std::nullopt;
 }
@@ -138,7 +140,9 @@ std::optional<Spread> AsRowSpreads(const Editor& edit, int t) {
 bool HasOneValuePerRow(const Editor& edit, int t, Rows rows) {
   if (!edit.facts(t).dims || !edit.facts(rows.tensor).dims) return false;
   Dims expected = *edit.facts(rows.tensor).dims;
-  std::fill(expected.begin() + rows.axis, expected.end(), 1);
+  for (int axis = 0; axis < std::ssize(expected); ++axis) {
+    if (rows.Along(axis)) expected[axis] = 1;
+  }
   Dims found = *edit.facts(t).dims;
   if (found.size() < expected.size())
     found.insert(found.begin(), expected.size() - found.size(), 1);

@@ -1,19 +1,24 @@
 // Recognizing the statistics that a normalization takes of each row of a float32 tensor.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 
 #include "runtime/passes/edit/editor.h"
 
 namespace tflserve {
 
-// A tensor seen as rows, each of which is all its axes from `axis` on.
+// A tensor seen as rows. A row is the values that one statistic is taken over.
 struct Rows {
   int tensor = kAbsent;
-  int axis = 0;
+  uint32_t axes = 0;  // A bit for each axis that a row extends along. None has size 1.
 
+  bool Along(int axis) const { return (axes >> axis & 1) != 0; }
   bool operator==(const Rows&) const = default;
 };
+
+// If each row is all the axes from one on, and so is contiguous, that axis.
+std::optional<int> FirstRowAxis(const Editor& edit, Rows rows);
 
 // The mean square of each row, or if `centered` its variance, plus `epsilon`.
 struct Spread {

@@ -8,7 +8,7 @@ from family import Dice, generates
 QUANTIZED = ("int8", "uint8", "int16")
 SIGNED = ("int8", "int16")
 BYTES = ("int8", "uint8")
-SHAPES = ([], [1], [37], [5, 3], [2, 1100], [3, 41, 3], [2, 3, 9, 17])
+SHAPES: tuple[list[int], ...] = ([], [1], [37], [5, 3], [2, 1100], [3, 41, 3], [2, 3, 9, 17])
 
 
 def broadcasting_shapes(dice: Dice, op: str = "") -> list[list[int]]:
@@ -147,7 +147,7 @@ def quantized_unary(m: Model, dice: Dice) -> None:
     op = dice.pick(*(op for op, types in UNARY.items() if name in types))
     usual = dice.quantized(name)
     stretch = 1 if op == "EXP" else dice.pick(0.25, 1, 4)
-    kind = Type(name, np.multiply(usual.scale, stretch), usual.zero_point)
+    kind = Type(name, np.asarray(usual.scale) * stretch, usual.zero_point)
     values = dice.values([700], name)
     if op in ("SQRT", "RSQRT", "LOG"):
         values = np.maximum(values, kind.zero_point)

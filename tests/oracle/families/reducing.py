@@ -28,7 +28,7 @@ def reduce(m: Model, dice: Dice) -> None:
     out = data.type
     if name in QUANTIZED and op in ("SUM", "MEAN"):
         usual = dice.quantized(name)
-        out = Type(name, np.multiply(usual.scale, 20 if op == "SUM" else 1), usual.zero_point)
+        out = Type(name, np.asarray(usual.scale) * (20 if op == "SUM" else 1), usual.zero_point)
     table = options("Reducer", keepDims=dice.chance())
     m.output(m.op(op, [data, some_axes(m, dice, len(shape))], table, out))
 

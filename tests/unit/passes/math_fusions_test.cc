@@ -135,12 +135,29 @@ TEST_F(MathFusions, FindsRmsNormAsPyTorchSpellsIt) {
               ElementsAre("LAYER_NORM"));
 }
 
+TEST_F(MathFusions, FindsANormThatKeepsTheMean) {
+  const int x = Input({6, 20});
+  const int variance = Mean(g_.Op("SQUARED_DIFFERENCE", {x, Mean(x)}));
+  EXPECT_THAT(Fused({Mul(Mul(x, Op("RSQRT", variance)), Weights({20}, 1))}),
+              ElementsAre("LAYER_NORM"));
+}
+
+TEST_F(MathFusions, FindsLayerNormSpelledAsBatchNorm) {
+  const int x = g_.Op("TRANSPOSE", {Input({1, 7, 20, 1}), g_.Constant(I32({4}, {0, 2, 3, 1}))});
+  const int mean = Reduce("MEAN", x, {0, 1, 2}, /*keep_dims=*/false);
+  const int variance =
+      Reduce("MEAN", g_.Op("SQUARED_DIFFERENCE", {x, mean}), {0, 1, 2}, /*keep_dims=*/false);
+  const int factor = Op("RSQRT", Add(variance, Number(1e-3)));
+  const int normalized = Add(Mul(x, factor), Sub(Number(0), Mul(mean, factor)));
+  EXPECT_THAT(Fused({g_.Op("TRANSPOSE", {normalized, g_.Constant(I32({4}, {0, 3, 1, 2}))})}),
+              ElementsAre("LAYER_NORM"));
+}
+
 TEST_F(MathFusions, LeavesNormsThatAreNotOfRows) {
   const int x = Input({6, 6});
   const int down_columns = Mul(x, Op("RSQRT", Reduce("MEAN", Mul(x, x), {0})));
   const int crossed = Mul(x, Op("RSQRT", Reduce("MEAN", Mul(x, x), {1}, /*keep_dims=*/false)));
-  const int uncentered = Mul(x, Op("RSQRT", Mean(g_.Op("SQUARED_DIFFERENCE", {x, Mean(x)}))));
-  EXPECT_THAT(Fused({down_columns, crossed, uncentered}), Not(Contains("LAYER_NORM")));
+  EXPECT_THAT(Fused({down_columns, crossed}), Not(Contains("LAYER_NORM")));
 }
 
 TEST_F(MathFusions, FindsSwishAndHardSwish) {
