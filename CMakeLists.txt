@@ -34,3 +34,7 @@ if(TFLSERVE_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+if(TFLSERVE_SERVER)
+  include(deploy/package.cmake)
+endif()

@@ -21,3 +21,10 @@ endfunction()
 foreach(folder format exec kernels ops passes)
   add_unit_tests(${folder})
 endforeach()
+
+set(page ${PROJECT_SOURCE_DIR}/docs/operators.md)
+add_executable(operators_page operators_page.cc)
+target_link_libraries(operators_page tflserve_runtime)
+add_custom_target(update_operators_page COMMAND operators_page > ${page})
+add_test(NAME operators_page_is_current
+  COMMAND sh -c "\"$0\" | diff -u \"$1\" -" $<TARGET_FILE:operators_page> ${page})
