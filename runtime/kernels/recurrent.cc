@@ -1,5 +1,6 @@
 #include "runtime/kernels/recurrent.h"
 
+#include <algorithm>
 #include <cmath>
 
 #undef HWY_TARGET_INCLUDE
@@ -103,6 +104,18 @@ void ActivateGate(const Gate& gate, Activation activation, int64_t units, float*
   });
 }
 
+// The compiler makes better use of each target's 64-bit lanes here than Highway's operations allow.
+void Rescale(const Rescaling& rescaling, const int32_t* before, const int32_t* after,
+             int32_t* __restrict values, int64_t count) {
+  const auto [scale, low, high] = rescaling;
+  for (int64_t i = 0; i < count; ++i) {
+    const uint32_t sum = static_cast<uint32_t>(values[i]) + (before != nullptr ? before[i] : 0);
+    const int64_t scaled =
+        int64_t{scale(static_cast<int32_t>(sum))} + (after != nullptr ? after[i] : 0);
+    values[i] = static_cast<int32_t>(std::clamp<int64_t>(scaled, low, high));
+  }
+}
+
 void DotPairedRows(const float* a, const float* b, int64_t rows, int64_t length, float* out) {
   for (int64_t row = 0; row < rows; ++row, a += length, b += length) {
     VF32 sum = Splat(0);
@@ -121,6 +134,7 @@ namespace tflserve {
 
 HWY_EXPORT(StepLstm);
 HWY_EXPORT(ActivateGate);
+HWY_EXPORT(Rescale);
 HWY_EXPORT(DotPairedRows);
 
 void StepLstm(const std::array<Gate, kGateCount>& gates, Activation activation, float clip,
@@ -130,6 +144,11 @@ void StepLstm(const std::array<Gate, kGateCount>& gates, Activation activation, 
 
 void ActivateGate(const Gate& gate, Activation activation, int64_t units, float* out) {
   HWY_DYNAMIC_DISPATCH(ActivateGate)(gate, activation, units, out);
+}
+
+void Rescale(const Rescaling& rescaling, const int32_t* before, const int32_t* after,
+             int32_t* values, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(Rescale)(rescaling, before, after, values, count);
 }
 
 void DotPairedRows(const float* a, const float* b, int64_t rows, int64_t length, float* out) {

@@ -1,10 +1,11 @@
-// What a float recurrent cell does between its matrix products, for one row of a batch.
+// What a recurrent cell does between its matrix products, for one row of a batch.
 #pragma once
 
 #include <array>
 #include <cstdint>
 
 #include "runtime/graph/options.h"
+#include "runtime/kernels/fixed_point.h"
 
 namespace tflserve {
 
@@ -30,6 +31,17 @@ void StepLstm(const std::array<Gate, kGateCount>& gates, Activation activation, 
 
 // The activation of a gate that has no peephole and no gain. `out` may be its `a`.
 void ActivateGate(const Gate& gate, Activation activation, int64_t units, float* out);
+
+struct Rescaling {
+  Multiplier scale;
+  int32_t low = INT16_MIN;
+  int32_t high = INT16_MAX;
+};
+
+// values = scale(values + before) + after, brought within `low` and `high`. `before` and `after`
+// may be null.
+void Rescale(const Rescaling& rescaling, const int32_t* before, const int32_t* after,
+             int32_t* values, int64_t count);
 
 // The dot product of each row of `a` with the same row of `b`.
 void DotPairedRows(const float* a, const float* b, int64_t rows, int64_t length, float* out);

@@ -3,9 +3,9 @@
 // all float, or uint8 with a Q4.11 cell state. Its last two outputs are its working values.
 #include <cmath>
 
+#include "runtime/kernels/fixed_point.h"
 #include "runtime/kernels/recurrent.h"
 #include "runtime/ops/op.h"
-#include "runtime/ops/recurrent/fixed_point.h"
 #include "runtime/ops/recurrent/weights.h"
 
 namespace tflserve {
@@ -94,8 +94,8 @@ struct BasicLstm {
       const int64_t sum = int64_t{sums[i]} + fixed->integer_bias.In(weights)[i];
       gates[i] = Saturated<int16_t>(fixed->to_gate(Saturated<int32_t>(sum)));
     }
-    const Curve sigmoid = Curve::Sigmoid();
-    const Curve tanh = Curve::Tanh();
+    const Int16Curve sigmoid = Int16Curve::Sigmoid();
+    const Int16Curve tanh = Int16Curve::Tanh();
     int16_t* cell = io.Updated<int16_t>(kLastCell) + row * units;
     uint8_t* out = io.Out<uint8_t>(kOutput) + row * units;
     for (int64_t i = 0; i < units; ++i) {

@@ -13,8 +13,8 @@ struct RnnCell : Cell {
   Activation activation{};
   Vector<float> bias;
 
-  void Step(const std::byte* weights, const void* from_input, void* from_hidden,
-            const Track& /*track*/, std::byte* out) const override {
+  void Step(const std::byte* weights, void* from_input, void* from_hidden, const Track& /*track*/,
+            std::byte* out) const override {
     const Gate gate{.a = static_cast<const float*>(from_input),
                     .b = static_cast<float*>(from_hidden),
                     .bias = bias.In(weights)};
@@ -36,7 +36,7 @@ struct FloatLstmCell : Cell {
   std::array<GateWeights, kGateCount> own;
   Vector<float> projection_bias;
 
-  void Step(const std::byte* weights, const void* from_input, void* from_hidden, const Track& track,
+  void Step(const std::byte* weights, void* from_input, void* from_hidden, const Track& track,
             std::byte* out) const override {
     const auto* a = static_cast<const float*>(from_input);
     auto* b = static_cast<float*>(from_hidden);

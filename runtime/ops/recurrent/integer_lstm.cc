@@ -7,10 +7,12 @@
 //   bits.
 #include <algorithm>
 #include <cmath>
+#include <optional>
+#include <utility>
 
+#include "runtime/kernels/fixed_point.h"
 #include "runtime/ops/quantization.h"
 #include "runtime/ops/recurrent/cells.h"
-#include "runtime/ops/recurrent/fixed_point.h"
 
 namespace tflserve::recurrent {
 namespace {
@@ -20,13 +22,12 @@ constexpr int kNarrowIntermediates = 12;
 
 // Brings one product to the scale of its gate's sum.
 struct Term {
-  Multiplier scale;
-  Bounds<int32_t> bounds = {INT32_MIN, INT32_MAX};
-  Multiplier rescale;  // For narrow products.
+  std::optional<Rescaling> narrowing;  // Comes first.
+  Rescaling to_sum;
 
-  int64_t operator()(int64_t product, bool narrow) const {
-    const int64_t scaled = std::clamp<int64_t>(scale(product), bounds.low, bounds.high);
-    return narrow ? rescale(scaled) : scaled;
+  void Apply(const int32_t* bias, const int32_t* addend, int32_t* product, int64_t count) const {
+    if (narrowing) Rescale(*narrowing, std::exchange(bias, nullptr), nullptr, product, count);
+    Rescale(to_sum, bias, addend, product, count);
   }
 };
 
@@ -55,7 +56,7 @@ void Normalize(const IntegerGate& gate, const std::byte* weights, std::span<int3
   const int16_t* gain = gate.gain.In(weights);
   const int32_t* bias = gate.bias.In(weights);
   for (int64_t i = 0; i < count; ++i) {
-    const int64_t normal = inverse_deviation(kOne * values[i] - mean);
+    const int64_t normal = inverse_deviation(static_cast<int32_t>(kOne * values[i] - mean));
     const int64_t shifted = RoundingShift(normal * gain[i] + (bias != nullptr ? bias[i] : 0), 10);
     values[i] = Saturated<int16_t>(gate.gain_scale(Saturated<int32_t>(shifted)));
   }
@@ -67,9 +68,9 @@ struct IntegerLstmCell : Cell {
   int first_gate = kInputGate;
   bool narrow = false;
   std::array<IntegerGate, kGateCount> gates;
-  Curve sigmoid = Curve::Sigmoid();
-  Curve tanh = Curve::Tanh();
-  Curve tanh_of_cell;
+  Int16Curve sigmoid = Int16Curve::Sigmoid();
+  Int16Curve tanh = Int16Curve::Tanh();
+  Int16Curve tanh_of_cell;
   int cell_integer_bits = 0;
   Bounds<int32_t> cell_bounds{};
   Multiplier hidden_scale;
@@ -79,12 +80,12 @@ struct IntegerLstmCell : Cell {
   int32_t output_zero = 0;
   Bounds<int32_t> output_bounds{};
 
-  void Step(const std::byte* weights, const void* from_input, void* from_hidden, const Track& track,
+  void Step(const std::byte* weights, void* from_input, void* from_hidden, const Track& track,
             std::byte* out) const override {
     auto* cell = reinterpret_cast<int16_t*>(track.cell);
     const auto sum = [&](int g) {
       const int64_t column = (g - first_gate) * units;
-      return Sum(gates[g], weights, static_cast<const int32_t*>(from_input) + column,
+      return Sum(gates[g], weights, static_cast<int32_t*>(from_input) + column,
                  static_cast<int32_t*>(from_hidden) + column, cell);
     };
     const int32_t* input = first_gate == kInputGate ? sum(kInputGate) : nullptr;
@@ -94,18 +95,15 @@ struct IntegerLstmCell : Cell {
   }
 
   // A gate's values before their activation. `sums` starts as the hidden state's product.
-  const int32_t* Sum(const IntegerGate& gate, const std::byte* weights, const int32_t* from_input,
+  const int32_t* Sum(const IntegerGate& gate, const std::byte* weights, int32_t* from_input,
                      int32_t* sums, const int16_t* cell) const {
     const int16_t* gain = gate.gain.In(weights);
     const int32_t* bias = gain == nullptr ? gate.bias.In(weights) : nullptr;
-    for (int64_t i = 0; i < units; ++i) {
-      const int64_t biased = int64_t{from_input[i]} + (bias != nullptr ? bias[i] : 0);
-      sums[i] =
-          Saturated<int16_t>(gate.from_input(biased, narrow) + gate.from_hidden(sums[i], narrow));
-    }
+    gate.from_input.Apply(bias, nullptr, from_input, units);
+    gate.from_hidden.Apply(nullptr, from_input, sums, units);
     if (const int16_t* peephole = gate.peephole.In(weights)) {
       for (int64_t i = 0; i < units; ++i) {
-        sums[i] = Saturated<int16_t>(sums[i] + gate.peephole_scale(int64_t{peephole[i]} * cell[i]));
+        sums[i] = Saturated<int16_t>(int64_t{sums[i]} + gate.peephole_scale(peephole[i] * cell[i]));
       }
     }
     if (gain != nullptr) Normalize(gate, weights, std::span(sums, units));
@@ -141,7 +139,7 @@ struct IntegerLstmCell : Cell {
       int64_t sum = narrow ? static_cast<int64_t>(static_cast<const float*>(product)[i])
                            : static_cast<const int32_t*>(product)[i];
       if (bias != nullptr) sum += bias[i];
-      const int64_t value = projection_scale(Saturated<int32_t>(sum)) + output_zero;
+      const int64_t value = int64_t{projection_scale(Saturated<int32_t>(sum))} + output_zero;
       hidden[i] =
           static_cast<std::byte>(std::clamp<int64_t>(value, output_bounds.low, output_bounds.high));
     }
@@ -191,22 +189,22 @@ class CellReader {
   Status ReadCellState() {
     const float scale = Scale(in_.hidden + 1);
     const int bits = IntegerBitsOf(scale);
-    if (bits < 0 || bits > Curve::kMaxIntegerBits) {
+    if (bits < 0 || bits > Int16Curve::kMaxIntegerBits) {
       return Invalid("the cell state has scale {}; expected a power of two from 2^-15 to 2^-9",
                      scale);
     }
     cell_->cell_integer_bits = bits;
-    cell_->tanh_of_cell = Curve::Tanh(bits);
+    cell_->tanh_of_cell = Int16Curve::Tanh(bits);
     cell_->cell_bounds = ClipBounds(node_.options().Float("cell_clip"), scale, DType::kInt16);
     return OkStatus();
   }
 
   StatusOr<Term> ReadTerm(float product_scale, float sum_scale, int intermediate) const {
-    if (!cell_->narrow) return Term{Multiplier(product_scale / sum_scale)};
+    if (!cell_->narrow) return Term{.to_sum = {Multiplier(product_scale / sum_scale)}};
     ASSIGN_OR_RETURN(const Affine narrowed, Intermediate(intermediate));
-    return Term{Multiplier(product_scale / narrowed.scale),
-                {INT8_MIN - narrowed.zero_point, INT8_MAX - narrowed.zero_point},
-                Multiplier(narrowed.scale / sum_scale)};
+    return Term{Rescaling{Multiplier(product_scale / narrowed.scale),
+                          INT8_MIN - narrowed.zero_point, INT8_MAX - narrowed.zero_point},
+                {Multiplier(narrowed.scale / sum_scale)}};
   }
 
   Status ReadGate(int g) {
@@ -225,7 +223,6 @@ class CellReader {
     ASSIGN_OR_RETURN(gate.from_hidden,
                      ReadTerm(Scale(in_.FromHidden(g)) * Scale(in_.hidden), sum.scale, 3 * g + 2));
     if (cell_->narrow) return OkStatus();  // It has no peepholes.
-    gate.from_input.bounds = RangeOf(DType::kInt16);
     RETURN_IF_ERROR(weights_.AddIntegers(node_, in_.Peephole(g), {layer_.units}, gate.peephole));
     if (gate.peephole) {
       const float product_scale = std::ldexp(Scale(in_.Peephole(g)), cell_->cell_integer_bits - 15);

@@ -36,7 +36,7 @@ class Runner {
       : layer_(layer), weights_(weights), scratch_(scratch), at_(layer, rows_ahead) {}
 
   // Multiplies the inputs of the steps from `begin` to `end`: a row for each track in each step.
-  const float* MultiplyInputs(std::span<const Track> tracks, int64_t begin, int64_t end) {
+  float* MultiplyInputs(std::span<const Track> tracks, int64_t begin, int64_t end) {
     const auto multiply = [&](const GateProduct& product, auto input, auto stride, float* out) {
       int64_t count = 0;
       for (int64_t step = begin; step < end; ++step) {
@@ -55,7 +55,7 @@ class Runner {
     return sums;
   }
 
-  void Step(std::span<const Track> tracks, int64_t step, const float* from_input) {
+  void Step(std::span<const Track> tracks, int64_t step, float* from_input) {
     const int64_t count = std::ssize(tracks);
     const int64_t columns = layer_.from_input.columns();
     float* products = Floats(at_.from_hidden);
@@ -125,7 +125,7 @@ void Layer::Run(const std::byte* weights, std::span<Track> tracks, int64_t rows_
     if (tracks.empty()) return;
     int64_t end = step + rows_ahead / std::ssize(tracks);
     for (const Track& track : tracks) end = std::min(end, track.steps);
-    for (const float* sums = runner.MultiplyInputs(tracks, step, end); step < end; ++step) {
+    for (float* sums = runner.MultiplyInputs(tracks, step, end); step < end; ++step) {
       runner.Step(tracks, step, sums);
       sums += std::ssize(tracks) * from_input.columns();
     }

@@ -29,9 +29,9 @@ class Cell {
   virtual ~Cell() = default;
 
   // Takes the products of the input and of the hidden state, gates side by side: floats, or int32
-  // in an integer cell. It may overwrite the second. Updates the track's cell state, and writes a
+  // in an integer cell. It may overwrite them. Updates the track's cell state, and writes a
   // value for each unit to `out`.
-  virtual void Step(const std::byte* weights, const void* from_input, void* from_hidden,
+  virtual void Step(const std::byte* weights, void* from_input, void* from_hidden,
                     const Track& track, std::byte* out) const = 0;
 
   // In a layer with a projection: from the product of `out` to the new hidden state.

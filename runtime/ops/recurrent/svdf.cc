@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "runtime/kernels/fixed_point.h"
 #include "runtime/ops/op.h"
 #include "runtime/ops/quantization.h"
 #include "runtime/ops/recurrent/cells.h"
-#include "runtime/ops/recurrent/fixed_point.h"
 
 namespace tflserve {
 namespace {
@@ -102,7 +102,8 @@ struct Svdf {
     for (int64_t unit = 0; unit < fixed->units; ++unit, state += length, time += length) {
       int64_t sum = bias != nullptr ? bias[unit] : 0;
       for (int64_t i = 0; i < length; ++i) sum += int64_t{state[i]} * time[i];
-      out[unit] = Saturated<int8_t>(fixed->to_output(Saturated<int32_t>(sum)) + fixed->output_zero);
+      out[unit] = Saturated<int8_t>(int64_t{fixed->to_output(Saturated<int32_t>(sum))} +
+                                    fixed->output_zero);
     }
   }
 };

@@ -285,7 +285,9 @@ TEST(Lstm, IntegerFormsAreCloseToFloat) {
                     Lstm{.peepholes = true, .normalized = true}}) {
     lstm.form = Lstm::kInteger;
     lstm.Fill();
-    EXPECT_THAT(lstm.RunIntegers(0x1p-11F, wide), Yields(lstm.Expected(), 1));
+    const Outcome outcome = lstm.RunIntegers(0x1p-11F, wide);
+    ASSERT_THAT(outcome, Yields(lstm.Expected(), 1));
+    ForEachTarget([&] { EXPECT_THAT(lstm.RunIntegers(0x1p-11F, wide), YieldsAll(*outcome)); });
   }
   const Lstm lstm =
       Lstm{.form = Lstm::kInteger, .projection = 6, .coupled = true, .normalized = true}.Fill();

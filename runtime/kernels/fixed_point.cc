@@ -1,4 +1,4 @@
-#include "runtime/ops/recurrent/fixed_point.h"
+#include "runtime/kernels/fixed_point.h"
 
 #include <gemmlowp/fixedpoint/fixedpoint.h>
 
@@ -6,7 +6,7 @@
 #include <cmath>
 #include <vector>
 
-namespace tflserve::recurrent {
+namespace tflserve {
 namespace {
 
 std::vector<int16_t> Tabulate(int16_t (*function)(int16_t)) {
@@ -27,24 +27,24 @@ const int16_t* TanhTable() {
 
 Multiplier::Multiplier(double factor) {
   int exponent = 0;
-  fraction_ = std::llround(std::ldexp(std::frexp(std::min(0x1p28, factor), &exponent), 31));
-  if (fraction_ == int64_t{1} << 31) {
-    fraction_ /= 2;
+  int64_t fraction = std::llround(std::ldexp(std::frexp(std::min(0x1p28, factor), &exponent), 31));
+  if (fraction > INT32_MAX) {
+    fraction /= 2;
     ++exponent;
   }
-  if (exponent < -31) fraction_ = 0;
+  fraction_ = exponent < -31 ? 0 : static_cast<int32_t>(fraction);
   left_ = std::max(exponent, 0);
   right_ = std::clamp(-exponent, 0, 31);
 }
 
-Curve Curve::Sigmoid() {
+Int16Curve Int16Curve::Sigmoid() {
   static const std::vector<int16_t> table = Tabulate([](int16_t x) {
     return gemmlowp::logistic(gemmlowp::FixedPoint<int16_t, kGateIntegerBits>::FromRaw(x)).raw();
   });
-  return Curve(table.data());
+  return Int16Curve(table.data());
 }
 
-Curve Curve::Tanh(int integer_bits) {
+Int16Curve Int16Curve::Tanh(int integer_bits) {
   constexpr std::array kTables = {TanhTable<0>,
                                   TanhTable<1>,
                                   TanhTable<2>,
@@ -52,7 +52,7 @@ Curve Curve::Tanh(int integer_bits) {
                                   TanhTable<4>,
                                   TanhTable<5>,
                                   TanhTable<kMaxIntegerBits>};
-  return Curve(kTables.at(integer_bits)());
+  return Int16Curve(kTables.at(integer_bits)());
 }
 
 int IntegerBitsOf(float scale) {
@@ -62,4 +62,4 @@ int IntegerBitsOf(float scale) {
   return whole ? 15 + static_cast<int>(std::round(exponent)) : -1;
 }
 
-}  // namespace tflserve::recurrent
+}  // namespace tflserve

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <limits>
 
-namespace tflserve::recurrent {
+namespace tflserve {
 
 template <typename T>
 constexpr T Saturated(int64_t value) {
@@ -27,34 +27,33 @@ class Multiplier {
   // `factor` must not be negative.
   explicit Multiplier(double factor);
 
-  // `value` must be within 2^33 of zero.
-  int64_t operator()(int64_t value) const {
-    const int64_t raised = Saturated<int32_t>(value << left_);
-    return RoundingShift((raised * fraction_ + (int64_t{1} << 30)) >> 31, right_);
+  int32_t operator()(int32_t value) const {
+    const int64_t raised = Saturated<int32_t>(int64_t{value} << left_);
+    return static_cast<int32_t>(RoundingShift((raised * fraction_ + (1 << 30)) >> 31, right_));
   }
 
  private:
-  int64_t fraction_ = 0;
+  int32_t fraction_ = 0;
   int left_ = 0;
   int right_ = 0;
 };
 
 // A function from int16 to a fraction of 15 bits. Its table is made on first use, and then serves
 // all models.
-class Curve {
+class Int16Curve {
  public:
   static constexpr int kGateIntegerBits = 3;
   static constexpr int kMaxIntegerBits = 6;
 
-  Curve() = default;
-  static Curve Sigmoid();  // Of a number with kGateIntegerBits.
-  static Curve Tanh(int integer_bits = kGateIntegerBits);
+  Int16Curve() = default;
+  static Int16Curve Sigmoid();  // Of a number with kGateIntegerBits.
+  static Int16Curve Tanh(int integer_bits = kGateIntegerBits);
 
   // `x` must be within the range of int16.
-  int64_t operator()(int32_t x) const { return table_[static_cast<uint16_t>(x)]; }
+  int32_t operator()(int32_t x) const { return table_[static_cast<uint16_t>(x)]; }
 
  private:
-  explicit Curve(const int16_t* table) : table_(table) {}
+  explicit Int16Curve(const int16_t* table) : table_(table) {}
 
   const int16_t* table_ = nullptr;
 };
@@ -62,4 +61,4 @@ class Curve {
 // How many integer bits an int16 with this scale has, or -1 unless the scale is a power of two.
 int IntegerBitsOf(float scale);
 
-}  // namespace tflserve::recurrent
+}  // namespace tflserve
