@@ -1,7 +1,5 @@
 #include "server/daemon.h"
 
-#include <absl/strings/ascii.h>
-
 #include <csignal>
 #include <memory>
 #include <utility>
@@ -44,15 +42,6 @@ class StopSignals {
  private:
   sigset_t signals_{};
 };
-
-StatusOr<std::string> ReadToken(const std::string& path) {
-  if (path.empty()) return "";
-  StatusOr<std::string> token = ReadFile(path);
-  RETURN_IF_ERROR(Within("--auth_token_file", token.status()));
-  absl::StripAsciiWhitespace(&*token);
-  if (token->empty()) return Invalid("--auth_token_file: the file is empty");
-  return token;
-}
 
 class Daemon {
  public:

@@ -40,6 +40,8 @@ struct Command {
 };
 
 Command ServeCommand();
+Command PredictCommand();
+Command HealthCommand();
 Command InspectCommand();
 Command OptimizeCommand();
 Command BenchCommand();

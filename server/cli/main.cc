@@ -15,6 +15,8 @@ constexpr int kUsageError = 2;
 std::vector<Command> Commands() {
   return {
       ServeCommand(),
+      PredictCommand(),
+      HealthCommand(),
       InspectCommand(),
       OptimizeCommand(),
       BenchCommand(),

@@ -160,7 +160,7 @@ Status ParseJson(std::string_view text, rapidjson::Document& document) {
     return Invalid("the JSON is not valid at byte {}: {}", result.Offset(),
                    GetParseError_En(refused ? rapidjson::kParseErrorNumberTooBig : result.Code()));
   }
-  return document.IsObject() ? OkStatus() : Invalid("the JSON is not an object");
+  return OkStatus();
 }
 
 const Json* Member(const Json& object, const char* name) {

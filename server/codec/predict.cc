@@ -133,6 +133,34 @@ void EncodeTensor(const TensorView& tensor, const WireType& type, bool as_conten
   EncodeValues(tensor, type, as_content, out);
 }
 
+void EncodeEntry(int field, const Output& tensor, const WireType& type, bool as_content,
+                 wire::Writer& out) {
+  out.Nested(field, [&] {
+    out.Bytes(kKey, tensor.name);
+    out.Nested(kValue, [&] { EncodeTensor(tensor.value, type, as_content, out); });
+  });
+}
+
+void EncodeSpec(int field, std::string_view name, std::optional<int64_t> version,
+                std::string_view signature, wire::Writer& out) {
+  out.Nested(field, [&] {
+    out.Bytes(kName, name);
+    if (version) out.Nested(kVersion, [&] { out.Integer(kWrapped, *version); });
+    out.Bytes(kSignatureName, signature);
+  });
+}
+
+// Copies the inputs to aligned memory, which lasts as long as `copies`.
+std::vector<Output> ViewInputs(const Request& request, std::vector<Bytes>& copies) {
+  std::vector<Output> views;
+  for (const Input& input : request.inputs) {
+    const auto copy = [&](std::byte* to) { input.data.CopyTo(to); };
+    copies.push_back(Bytes::Make<std::byte>(input.data.size(), copy));
+    views.push_back({input.name, {input.type, input.shape, copies.back().span()}});
+  }
+  return views;
+}
+
 }  // namespace
 
 Status DecodePredict(ByteRun message, Request& request) {
@@ -157,20 +185,33 @@ StatusOr<std::string> EncodePredict(const Reply& reply, bool as_tensor_content) 
   for (const Output& output : reply.outputs) {
     const WireType* type = FindWireType(output.value.type);
     if (type == nullptr) return CannotSend(output.name, output.value.type, "TensorProto");
-    out.Nested(kOutputs, [&] {
-      out.Bytes(kKey, output.name);
-      out.Nested(kValue, [&] { EncodeTensor(output.value, *type, as_tensor_content, out); });
-    });
+    EncodeEntry(kOutputs, output, *type, as_tensor_content, out);
   }
-  out.Nested(kResponseSpec, [&] {
-    out.Bytes(kName, reply.model);
-    out.Nested(kVersion, [&] { out.Integer(kWrapped, reply.version); });
-    out.Bytes(kSignatureName, reply.signature);
-  });
+  EncodeSpec(kResponseSpec, reply.model, reply.version, reply.signature, out);
   if (message.size() > std::numeric_limits<int32_t>::max()) {  // Varints can be ten times as long.
     return Error(absl::StatusCode::kResourceExhausted, "the reply would be larger than 2 GiB");
   }
   return message;
+}
+
+std::string EncodePredictRequest(const Request& request) {
+  std::string message;
+  wire::Writer out(message);
+  EncodeSpec(kRequestSpec, request.model.name, request.model.version, request.signature, out);
+  std::vector<Bytes> copies;
+  for (const Output& input : ViewInputs(request, copies)) {
+    EncodeEntry(kInputs, input, *FindWireType(input.value.type), true, out);
+  }
+  return message;
+}
+
+Status DecodePredictResponse(ByteRun message, const std::function<Status(const Reply&)>& receive) {
+  Request tensors(Protocol::kTensorFlowServing, std::numeric_limits<int32_t>::max());
+  RETURN_IF_ERROR(wire::ForEachField(message, [&](const Field& field) {
+    return field.tag == Delimited(kOutputs) ? DecodeInput(field.bytes, tensors) : OkStatus();
+  }));
+  std::vector<Bytes> copies;
+  return receive({.outputs = ViewInputs(tensors, copies)});
 }
 
 }  // namespace tflserve::server

@@ -131,6 +131,12 @@ StatusOr<JsonLayout> DecodePredictJson(std::string_view text, const Binder& mode
   return rows != nullptr ? JsonLayout::kRows : JsonLayout::kColumns;
 }
 
+Status DecodeJsonTensor(std::string_view text, const TensorSpec& spec, Request& request) {
+  rapidjson::Document document;
+  RETURN_IF_ERROR(ParseJson(text, document));
+  return AddColumn(spec, document, request);
+}
+
 StatusOr<std::string> EncodePredictJson(const Reply& reply, JsonLayout layout) {
   for (const Output& output : reply.outputs) RETURN_IF_ERROR(CheckWritable(output));
   JsonWriter out;

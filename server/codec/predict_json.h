@@ -17,6 +17,9 @@ enum class JsonLayout : uint8_t { kRows, kColumns };
 StatusOr<JsonLayout> DecodePredictJson(std::string_view text, const Binder& model,
                                        Request& request);
 
+// One bare tensor, as a further input.
+Status DecodeJsonTensor(std::string_view text, const TensorSpec& spec, Request& request);
+
 StatusOr<std::string> EncodePredictJson(const Reply& reply, JsonLayout layout);
 
 }  // namespace tflserve::server

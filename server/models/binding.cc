@@ -54,8 +54,8 @@ StatusOr<int> TensorNames::Find(const std::string& name, std::string_view role) 
                  ListNames(specs_, &TensorSpec::name));
 }
 
-Binder::Binder(const Program& program)
-    : signatures_(program.signatures()), default_signature_(program.default_signature()) {
+Binder::Binder(std::span<const Signature> signatures, int default_signature)
+    : signatures_(signatures), default_signature_(default_signature) {
   for (const Signature& signature : signatures_) {
     names_.push_back(
         {TensorNames(signature.inputs), TensorNames(signature.outputs), BatchDimension(signature)});

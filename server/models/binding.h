@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/exec/program.h"
+#include "runtime/exec/signature.h"
 #include "server/codec/request.h"
 
 namespace tflserve::server {
@@ -47,10 +47,10 @@ class TensorNames {
   absl::flat_hash_map<std::string, int> indices_;
 };
 
-// The program must outlive it.
+// The signatures must outlive it.
 class Binder {
  public:
-  explicit Binder(const Program& program);
+  Binder(std::span<const Signature> signatures, int default_signature);
 
   StatusOr<int> FindSignature(std::string_view key, Protocol protocol) const;
   const TensorNames& input_names(int signature) const { return names_[signature].inputs; }

@@ -25,7 +25,7 @@ struct ModelVersion {
         program(std::move(compiled)),
         limits(model_limits),
         memory(budget),
-        binder(*program),
+        binder(program->signatures(), program->default_signature()),
         pool(program, limits, &memory.total()) {}
 
   // `model "ranker" v7`

@@ -1,8 +1,10 @@
 #include "server/system/files.h"
 
+#include <absl/strings/ascii.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
@@ -39,6 +41,17 @@ Status ReplaceFile(const std::string& path, std::string_view contents) {
   if (status.ok() && std::rename(draft.c_str(), path.c_str()) != 0) status = failure();
   if (!status.ok()) std::remove(draft.c_str());
   return status;
+}
+
+StatusOr<std::string> ReadToken(const std::string& path) {
+  if (path.empty()) return "";
+  StatusOr<std::string> token = ReadFile(path);
+  RETURN_IF_ERROR(Within("--auth_token_file", token.status()));
+  absl::StripAsciiWhitespace(&*token);
+  if (token->empty() || !std::all_of(token->begin(), token->end(), absl::ascii_isgraph)) {
+    return Invalid("--auth_token_file: expected one word of printable ASCII");
+  }
+  return token;
 }
 
 FileStamp FileStamp::Of(const std::string& path) {

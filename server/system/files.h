@@ -14,6 +14,9 @@ StatusOr<std::string> ReadFile(const std::string& path, int64_t max_bytes = int6
 // Writes the file whole, or leaves what was at `path` as it was. Errors do not name the path.
 Status ReplaceFile(const std::string& path, std::string_view contents);
 
+// The bearer token in a file. Empty if `path` is.
+StatusOr<std::string> ReadToken(const std::string& path);
+
 // Changes whenever a file is written or replaced. Links are followed.
 struct FileStamp {
   static FileStamp Of(const std::string& path);  // All zeros if there is no such file.
