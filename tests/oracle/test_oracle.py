@@ -14,17 +14,21 @@ from family import families
 from server import Server
 
 MOST_SKIPPED = 0.1  # The share of a family's cases that LiteRT may fail to answer.
+LISTS = "lists"  # LiteRT alone cannot run these, so TensorFlow gives the answers.
 
 
 def generators(paths):
     return {path.stem.rpartition("-")[0] for path in paths}
 
 
-@pytest.fixture(scope="module", params=families())
+@pytest.fixture(scope="module", params=[*families(), LISTS])
 def folder(request, tmp_path_factory):
     """A family's recorded cases. Recording forks, which a process that has used gRPC must not."""
     path = tmp_path_factory.mktemp(request.param)
-    command = [sys.executable, str(Path(__file__).with_name("record.py")), request.param, str(path)]
+    script, *arguments = (
+        ["record_lists.py"] if request.param == LISTS else ["record.py", request.param]
+    )
+    command = [sys.executable, str(Path(__file__).with_name(script)), *arguments, str(path)]
     environment = {**os.environ, "PYTHONPATH": str(Path(cases.__file__).parent)}
     subprocess.run(command, env=environment, check=True)
     return path
