@@ -227,7 +227,7 @@ void KeepRandomState(Graph& graph) {
   for (Subgraph& subgraph : graph.subgraphs) {
     for (Node& node : subgraph.nodes) {
       const bool seeded = node.options.Int("seed") != 0 || node.options.Int("seed2") != 0;
-      if (!seeded || node.origin != Origin::kBuiltin) continue;
+      if (!seeded || (node.op != "MULTINOMIAL" && !node.op.starts_with("RANDOM_"))) continue;
       node.inputs.resize(PositionInput(node.op));
       node.inputs.push_back(static_cast<int>(subgraph.tensors.size()));
       subgraph.tensors.push_back(

@@ -117,7 +117,9 @@ struct LshProjection {
     const Shape& seeds = node.shape(kSeeds);
     if (seeds[1] > 32) return Invalid("a hash has {} bits; expected at most 32", seeds[1]);
     const Shape& in = node.shape(kRows);
-    if (in.rank() == 0) return Invalid("the input is a scalar; expected rank 1 or more");
+    if (in.rank() == 0 || in.From(1).Count() == 0) {
+      return Invalid("the input has shape {}; expected rows that are not empty", in);
+    }
     if (node.has_input(kWeights)) RETURN_IF_ERROR(node.ExpectShape(kWeights, {in[0]}, "weights"));
     int64_t bytes = ByteSize(node.input(kRows).type, in.Count());
     if (node.input(kRows).type == DType::kString) {

@@ -236,6 +236,9 @@ TEST(LshProjection, GivesWhatLiteRtGives) {
   EXPECT_THAT(RunOp("LSH_PROJECTION", {seeds, rows}, {{"kind", 1}}, {kInt32}),
               Yields(I32({3}, {0, 5, 8})));
   EXPECT_THAT(RunOp("LSH_PROJECTION", {seeds, rows}, {}, {kInt32}), FailsWith("1 (sparse) or 2"));
+  EXPECT_THAT(
+      RunOp("LSH_PROJECTION", {seeds, I32({kMaxDimension, 0}, {})}, {{"kind", 1}}, {kInt32}),
+      FailsWith("expected rows that are not empty"));
 }
 
 }  // namespace
