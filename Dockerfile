@@ -1,0 +1,15 @@
+FROM docker.io/library/debian:12-slim AS build
+WORKDIR /src
+COPY scripts/install scripts/packages.txt scripts/
+RUN scripts/install build
+COPY . .
+RUN scripts/run --version && deploy/image-root build/tflserve config/models /image
+
+# The daemon, its libraries and the example models. There is no shell.
+FROM scratch
+COPY --from=build /image /
+ENV MODEL_BASE_PATH=/models
+USER 65532:65532
+EXPOSE 8500 8501
+HEALTHCHECK --interval=10s --start-period=5m CMD ["tflserve", "health"]
+ENTRYPOINT ["tflserve", "serve", "--host=0.0.0.0"]
