@@ -26,11 +26,17 @@ HWY_INLINE void ForEachVector(int64_t count, const Step& step) {
   if (start < count) step(start, count - start);
 }
 
+// AVX2 can mask loads and stores of 32-bit lanes, which is several times quicker than LoadPart.
+template <typename T>
+inline constexpr bool kHasMasks = HWY_TARGET == HWY_AVX2 && sizeof(T) == 4;
+
 template <typename T, typename Length>
 HWY_INLINE auto LoadLanes(const T* from, [[maybe_unused]] Length length) {
   const hn::Rebind<T, F32> d;
   if constexpr (std::is_same_v<Length, Whole>) {
     return hn::LoadU(d, from);
+  } else if constexpr (kHasMasks<T>) {
+    return hn::MaskedLoad(hn::FirstN(d, length), d, from);
   } else {
     return LoadPart(d, from, length);
   }
@@ -41,6 +47,8 @@ HWY_INLINE void StoreLanes(V v, T* to, [[maybe_unused]] Length length) {
   const hn::Rebind<T, F32> d;
   if constexpr (std::is_same_v<Length, Whole>) {
     hn::StoreU(v, d, to);
+  } else if constexpr (kHasMasks<T>) {
+    hn::BlendedStore(v, hn::FirstN(d, length), d, to);
   } else {
     StorePart(v, d, to, length);
   }

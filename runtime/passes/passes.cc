@@ -51,6 +51,7 @@ constexpr Pass kSimplifications[] = {
 constexpr Pass kFusions[] = {
     // Spelled-out functions: layer norm, GELU, swish.
     {"layer norms", FuseLayerNorms},
+    {"softmaxes", FuseSoftmaxes},
     {"spelled-out activations", FuseActivations},
 
     // Attention, and products with their padding, activation and residual add.

@@ -18,6 +18,13 @@ constexpr int kMaxInputs = Broadcasting::kMaxOperands;
 constexpr int64_t kBufferFloats = 6144;
 constexpr int64_t kSlackFloats = Broadcasting::kSlackBytes / sizeof(float);
 
+using Registers = std::array<float*, kMaxInputs + kLongestChain>;
+
+// No instruction writes to an input's register.
+float* AsRegister(const std::byte* input) {
+  return reinterpret_cast<float*>(const_cast<std::byte*>(input));
+}
+
 // The parts as a list of kernel calls on registers, each of which points at one block of values.
 // The inputs come first among the registers, then the outputs, then the temporaries.
 struct ChainCode {
@@ -76,12 +83,6 @@ struct ChainCode {
       }
     }
   }
-
-  void Execute(float* const* registers, int64_t count) const {
-    for (const Instruction& step : instructions) {
-      step.call(registers[step.a], registers[step.b], registers[step.out], count);
-    }
-  }
 };
 
 struct Chain {
@@ -121,33 +122,49 @@ struct Chain {
   }
 
   void Run(const Operands& io) const {
+    if (loop.blocks() == 1 && loop.flat()) return RunAtOnce(io);
     ShareRanges(io, loop.blocks(), 1, [&](int64_t begin, int64_t end, std::byte* /*scratch*/) {
       RunBlocks(io, begin, end);
     });
   }
 
-  void RunBlocks(const Operands& io, int64_t begin, int64_t end) const {
+  void RunAtOnce(const Operands& io) const {
     alignas(kAlignment) float buffers[kBufferFloats];
-    std::array<float*, kMaxInputs + kLongestChain> registers;
+    Registers registers;
+    PlaceTemporaries(buffers, registers);
+    for (int k = 0; k < code->inputs; ++k) registers[k] = AsRegister(io.In(k));
+    Execute(io, registers, 0, loop.count());
+  }
+
+  [[gnu::noinline]] void RunBlocks(const Operands& io, int64_t begin, int64_t end) const {
+    alignas(kAlignment) float buffers[kBufferFloats];
+    Registers registers;
     std::array<OperandReader, kMaxInputs> readers;
-    float* buffer = buffers;
-    for (int k = 0; k < code->temporaries; ++k, buffer += buffer_floats) {
-      registers[code->inputs + code->outputs + k] = buffer;
-    }
+    float* buffer = PlaceTemporaries(buffers, registers);
     for (int k = 0; k < code->inputs; ++k) {
       readers[k] = {k, io.In(k), sizeof(float), reinterpret_cast<std::byte*>(buffer)};
       if (loop.spreads(k)) buffer += buffer_floats;
     }
     loop.ForEachBlock(begin, end, [&](const Broadcasting::Block& block) {
-      for (int k = 0; k < code->inputs; ++k) {
-        // No instruction writes to an input's register.
-        registers[k] =
-            reinterpret_cast<float*>(const_cast<std::byte*>(readers[k].Read(loop, block)));
-      }
-      for (int k = 0; k < code->outputs; ++k)
-        registers[code->inputs + k] = io.Out<float>(k) + block.start;
-      code->Execute(registers.data(), block.length);
+      for (int k = 0; k < code->inputs; ++k)
+        registers[k] = AsRegister(readers[k].Read(loop, block));
+      Execute(io, registers, block.start, block.length);
     });
+  }
+
+  // Returns the first buffer that is left.
+  float* PlaceTemporaries(float* buffer, Registers& registers) const {
+    for (int k = 0; k < code->temporaries; ++k, buffer += buffer_floats) {
+      registers[code->inputs + code->outputs + k] = buffer;
+    }
+    return buffer;
+  }
+
+  void Execute(const Operands& io, Registers& registers, int64_t start, int64_t count) const {
+    for (int k = 0; k < code->outputs; ++k) registers[code->inputs + k] = io.Out<float>(k) + start;
+    for (const ChainCode::Instruction& step : code->instructions) {
+      step.call(registers[step.a], registers[step.b], registers[step.out], count);
+    }
   }
 };
 

@@ -8,6 +8,9 @@ namespace tflserve {
 // Layer norm and RMS norm over contiguous rows, however their algebra is arranged.
 void FuseLayerNorms(Editor& edit);
 
+// exp(x - max(x)) / sum(exp(x - max(x))), along the last axis, becomes SOFTMAX.
+void FuseSoftmaxes(Editor& edit);
+
 // Elementwise operators that together compute GELU, hard-swish or swish become that one operator.
 void FuseActivations(Editor& edit);
 

@@ -32,21 +32,6 @@ std::optional<WithNumber> AsOpWithNumber(const Editor& edit, int t, std::string_
   return std::nullopt;
 }
 
-// The rows that a MEAN or SUM reduces.
-std::optional<Rows> RowsOf(const Editor& edit, const Node* reduction) {
-  if (reduction == nullptr) return std::nullopt;
-  const Facts& input = edit.facts(reduction->inputs[0]);
-  const std::optional<std::vector<int64_t>> axes = edit.facts(reduction->inputs[1]).Ints();
-  if (!axes || input.rank() < 1) return std::nullopt;
-  uint32_t reduced = 0;
-  for (const int64_t named : *axes) {
-    const std::optional<int> axis = AxisOf(named, input.rank());
-    if (!axis) return std::nullopt;
-    if (input.Size(*axis) != 1) reduced |= 1U << *axis;
-  }
-  return reduced != 0 ? std::optional(Rows{reduction->inputs[0], reduced}) : std::nullopt;
-}
-
 // If `t` is the square of a tensor, that tensor.
 int RootOfSquare(const Editor& edit, int t) {
   if (const Node* square = Plain(edit, t, "SQUARE")) return square->inputs[0];
@@ -99,6 +84,20 @@ std::optional<Spread> AsDifferenceOfMoments(const Editor& edit, int t) {
 }
 
 }  // namespace
+
+std::optional<Rows> RowsOf(const Editor& edit, const Node* reduction) {
+  if (reduction == nullptr) return std::nullopt;
+  const Facts& input = edit.facts(reduction->inputs[0]);
+  const std::optional<std::vector<int64_t>> axes = edit.facts(reduction->inputs[1]).Ints();
+  if (!axes || input.rank() < 1) return std::nullopt;
+  uint32_t reduced = 0;
+  for (const int64_t named : *axes) {
+    const std::optional<int> axis = AxisOf(named, input.rank());
+    if (!axis) return std::nullopt;
+    if (input.Size(*axis) != 1) reduced |= 1U << *axis;
+  }
+  return reduced != 0 ? std::optional(Rows{reduction->inputs[0], reduced}) : std::nullopt;
+}
 
 std::optional<int> FirstRowAxis(const Editor& edit, Rows rows) {
   const Facts& facts = edit.facts(rows.tensor);

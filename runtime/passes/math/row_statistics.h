@@ -27,6 +27,9 @@ struct Spread {
   float epsilon = 0;
 };
 
+// The rows that a reduction is over. `reduction` may be null.
+std::optional<Rows> RowsOf(const Editor& edit, const Node* reduction);
+
 // These two look through reshapes, so they tell the values of `t` and their order, not its shape.
 std::optional<Rows> AsRowMeans(const Editor& edit, int t);
 std::optional<Spread> AsRowSpreads(const Editor& edit, int t);

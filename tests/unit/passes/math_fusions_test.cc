@@ -160,6 +160,12 @@ TEST_F(MathFusions, LeavesNormsThatAreNotOfRows) {
   EXPECT_THAT(Fused({down_columns, crossed}), Not(Contains("LAYER_NORM")));
 }
 
+TEST_F(MathFusions, FindsSoftmax) {
+  const int x = Input({-1, 3, 20});
+  const int terms = Op("EXP", Sub(x, Reduce("REDUCE_MAX", x, {-1})));
+  EXPECT_THAT(Fused({g_.Op("DIV", {terms, Reduce("SUM", terms, {2})})}), ElementsAre("SOFTMAX"));
+}
+
 TEST_F(MathFusions, FindsSwishAndHardSwish) {
   const int x = Input({50});
   const int gate = g_.Op("ADD", {x, Number(3)}, {{"activation", Activation::kRelu6}});
