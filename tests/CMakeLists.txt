@@ -18,7 +18,7 @@ function(add_unit_tests folder)
   endif()
 endfunction()
 
-foreach(folder format exec kernels ops passes)
+foreach(folder format exec kernels ops passes tools)
   add_unit_tests(${folder})
 endforeach()
 

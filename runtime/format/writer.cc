@@ -152,13 +152,20 @@ class Writer {
                                     blocks.Union());
   }
 
+  // Tensors of one shape share its vector.
+  Offset<flatbuffers::Vector<int32_t>> WriteShape(const std::vector<int32_t>& dims) {
+    const auto [entry, is_new] = shapes_.try_emplace(dims);
+    if (is_new) entry->second = builder_.CreateVector(dims);
+    return entry->second;
+  }
+
   Offset<file::Tensor> WriteTensor(const Tensor& tensor, std::vector<const Tensor*>& tensors) {
     const std::vector<int32_t> open(tensor.shape.begin(), tensor.shape.end());
     std::vector<int32_t> closed = open;
     std::ranges::replace(closed, -1, 1);
-    const auto shape = builder_.CreateVector(closed);
-    const auto open_shape = open == closed ? 0 : builder_.CreateVector(open);
-    const auto name = builder_.CreateString(tensor.name);
+    const auto shape = WriteShape(closed);
+    const auto open_shape = open == closed ? 0 : WriteShape(open);
+    const auto name = builder_.CreateSharedString(tensor.name);
     const auto quantization = WriteQuantization(tensor.quantization, tensors);
     const auto sparsity = tensor.sparsity ? WriteSparsity(*tensor.sparsity) : 0;
     return file::CreateTensor(builder_, shape, static_cast<int8_t>(tensor.type),
@@ -236,6 +243,7 @@ class Writer {
   flatbuffers::FlatBufferBuilder builder_;
   std::vector<Offset<file::OperatorCode>> codes_;
   std::map<std::tuple<Origin, std::string, int>, uint32_t> code_indices_;
+  std::map<std::vector<int32_t>, Offset<flatbuffers::Vector<int32_t>>> shapes_;
   std::vector<Bytes> buffers_;
   std::map<const std::byte*, uint32_t> buffer_indices_;
   int64_t buffer_bytes_ = 0;

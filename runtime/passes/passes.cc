@@ -125,6 +125,7 @@ Status RunPasses(Graph& graph, const PassOptions& options) {
   for (int round = 0; changed && round < kMaxRounds; ++round) {
     ASSIGN_OR_RETURN(changed, RunRound(kSimplifications, graph, options, allowances));
   }
+  ShareEqualConstants(graph);
   if (!options.standard_only) {
     RETURN_IF_ERROR(RunRound(kFusions, graph, options, allowances).status());
   }

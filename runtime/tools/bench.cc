@@ -52,6 +52,19 @@ std::string ShapesOf(const Plan& plan, const std::vector<int>& values) {
   return text;
 }
 
+// A step that picks or overwrites part of a tensor does not touch the rest.
+int64_t TouchedBytes(const Plan& plan, const Step& step) {
+  if (step.kind != Step::Kind::kRun) return 0;
+  const Instruction& instruction = *step.instruction;
+  const auto copy_of = [&](int value) {
+    return 2 * ByteSize(plan.code->values[value].tensor.type, plan.values[value].shape.Count());
+  };
+  const std::string_view op = instruction.def->name;
+  if (op == "DYNAMIC_UPDATE_SLICE") return copy_of(instruction.inputs[1]);
+  const bool picks = op.starts_with("GATHER") || op.ends_with("SLICE") || op == "EMBEDDING_LOOKUP";
+  return picks ? copy_of(instruction.outputs[0]) : step.bytes;
+}
+
 StepProfile Describe(const Plan& plan, const Step& step, int64_t runs) {
   const Instruction& instruction = *step.instruction;
   if (instruction.def == nullptr) return {.op = "(control flow)", .runs = runs};
@@ -63,7 +76,7 @@ StepProfile Describe(const Plan& plan, const Step& step, int64_t runs) {
           .shapes = std::move(shapes),
           .runs = runs,
           .work = SaturatingMul(step.work, runs),
-          .bytes = step.kind == Step::Kind::kRun ? SaturatingMul(step.bytes, runs) : 0};
+          .bytes = SaturatingMul(TouchedBytes(plan, step), runs)};
 }
 
 class Bench {

@@ -5,12 +5,17 @@ namespace tflserve {
 
 class Editor;
 class GraphEditor;
+struct Graph;
 
 // Pure nodes whose outputs nothing reads.
 void RemoveDeadCode(Editor& edit);
 
 // Equal constants, and nodes that do the same to the same inputs.
 void MergeCommonNodes(Editor& edit);
+
+// Gives constants with equal contents the same bytes, in whichever subgraphs they are. Signatures
+// that share weights then also share what is derived from them.
+void ShareEqualConstants(Graph& graph);
 
 // Computes at load what follows from constants and fixed shapes, unless the result is much larger
 // than what it is made from. Compressed weights are expanded whatever their size, but not for

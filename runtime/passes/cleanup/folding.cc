@@ -50,7 +50,7 @@ void FoldReshape(Editor& edit, int n) {
 int64_t InputBytes(const Editor& edit, const Node& node, bool only_freed) {
   int64_t bytes = 0;
   for (const int t : node.inputs) {
-    if (t == kAbsent || (only_freed && edit.Uses(t).size() > 1)) continue;
+    if (t == kAbsent || (only_freed && !edit.Replaceable(t))) continue;
     bytes += std::ssize(edit.tensor(t).data.span());
   }
   return bytes;

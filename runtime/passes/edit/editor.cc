@@ -74,6 +74,10 @@ const Tensor* Editor::Constant(int t) const {
   return tensor(t).constant() && tensor(t).sparsity == nullptr ? &tensor(t) : nullptr;
 }
 
+bool Editor::Replaceable(int t) const {
+  return Uses(t).size() == 1 && !(options().standard_only && graph_.shared(tensor(t).data));
+}
+
 int Editor::AddTensor(Tensor tensor) {
   TensorEntry& entry = tensors_.emplace_back(TensorEntry{.tensor = std::move(tensor)});
   entry.overwritten = entry.tensor.variable;

@@ -95,6 +95,9 @@ class Editor {
   bool IsOutput(int t) const { return tensors_[t].times_output > 0; }
   // Null unless it is a constant whose data is dense. `t` may be kAbsent.
   const Tensor* Constant(int t) const;
+  // Whether a constant that is derived from this one takes its place, and does not add to it. While
+  // serving, other subgraphs are taken to derive the same; ShareEqualConstants then merges those.
+  bool Replaceable(int t) const;
   bool SameShape(int a, int b) const { return a == b || tflserve::SameShape(facts(a), facts(b)); }
 
   // Changing. A tensor must be computed before every node that is made to read it.

@@ -19,6 +19,20 @@ void Visit(const Graph& graph, int s, std::vector<bool>& seen, std::vector<int>&
   order.push_back(s);
 }
 
+std::vector<const std::byte*> SharedBytes(const Graph& graph) {
+  absl::flat_hash_set<const std::byte*> seen;
+  std::vector<const std::byte*> shared;
+  for (const Subgraph& subgraph : graph.subgraphs) {
+    for (const Tensor& tensor : subgraph.tensors) {
+      if (tensor.constant() && !seen.insert(tensor.data.data()).second) {
+        shared.push_back(tensor.data.data());
+      }
+    }
+  }
+  std::ranges::sort(shared);
+  return shared;
+}
+
 void DropUncalledSubgraphs(Graph& graph) {
   std::vector<int> kept = CalleesFirst(graph);
   std::ranges::sort(kept);
@@ -79,7 +93,8 @@ GraphEditor::GraphEditor(Graph graph, const PassOptions& options, Allowances& al
       options_(options),
       allowances_(allowances),
       order_(CalleesFirst(shell_)),
-      entries_(shell_.subgraphs.size()) {
+      entries_(shell_.subgraphs.size()),
+      shared_(SharedBytes(shell_)) {
   for (const GraphSignature& signature : shell_.signatures) {
     entries_[signature.subgraph].signature = true;
   }

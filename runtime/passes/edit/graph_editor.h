@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -61,6 +62,8 @@ class GraphEditor {
   // Whether a single node is all that runs it, so that it may be fitted to that node.
   bool exclusive(int s) const { return entries_[s].callers == 1 && !entries_[s].signature; }
   bool is_signature(int s) const { return entries_[s].signature; }
+  // Whether several tensors had these bytes when editing began.
+  bool shared(const Bytes& data) const { return std::ranges::binary_search(shared_, data.data()); }
   // For a pass that copies a node which calls it.
   void AddCaller(int s) { ++entries_[s].callers; }
 
@@ -87,6 +90,7 @@ class GraphEditor {
   Symbols symbols_;
   std::vector<int> order_;
   std::vector<Entry> entries_;
+  std::vector<const std::byte*> shared_;  // Sorted.
   int64_t edits_ = 0;
 };
 

@@ -97,7 +97,7 @@ void UpdateBias(Editor& edit, const Product& product, std::vector<float> values,
 bool Scale(Editor& edit, const Product& product, const std::vector<float>& factors) {
   const Node& node = edit.node(product.n);
   Tensor weights = edit.tensor(node.inputs[kWeights]);
-  if (weights.type != DType::kFloat32 || edit.Uses(node.inputs[kWeights]).size() > 1 ||
+  if (weights.type != DType::kFloat32 || !edit.Replaceable(node.inputs[kWeights]) ||
       !edit.graph().allowances().derived_bytes.Spend(std::ssize(weights.data.span()))) {
     return false;
   }

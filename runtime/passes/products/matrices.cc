@@ -75,7 +75,7 @@ void UseFullyConnected(Editor& edit, int n) {
   weights.shape = {units, depth};
   weights.quantization.axis = 0;
   if (!transposed) {
-    if (edit.Uses(node.inputs[1]).size() > 1 ||
+    if (!edit.Replaceable(node.inputs[1]) ||
         !edit.graph().allowances().derived_bytes.Spend(std::ssize(matrix->data.span()))) {
       return;
     }
@@ -100,7 +100,7 @@ bool IsSmallSingleRow(const Editor& edit, const Node& node) {
   };
   return shape && shape->rank() == 2 && (*shape)[0] == 1 && MultipliesLastAxis(edit, node, in) &&
          std::ranges::all_of(node.inputs, is_float) && is_float(node.outputs[0]) &&
-         edit.Uses(node.inputs[1]).size() == 1 &&
+         edit.Replaceable(node.inputs[1]) &&
          edit.tensor(node.inputs[1]).shape.Count() <= kMostSiblingElements;
 }
 
