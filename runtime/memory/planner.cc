@@ -45,25 +45,41 @@ class Packer {
     FindConflicts();
   }
 
+  // Largest first is usually at the peak already. Where it is not, long lives may be the trouble.
   Layout Pack() const {
     if (crowded_) return OneAfterAnother();
-    // Largest first is usually at the peak already. If not, the piece that ended up on top is given
-    // an earlier turn, again and again.
-    std::vector<int> order = SortedBy(pieces_.size(), [&](int k) { return -pieces_[k].size; });
+    Layout best = Improve(SortedBy(pieces_.size(), [&](int k) { return -pieces_[k].size; }), 0);
+    if (IsTight(best)) return best;
+    Layout other =
+        Improve(SortedBy(pieces_.size(),
+                         [&](int k) {
+                           return -SaturatingMul(pieces_[k].size,
+                                                 int64_t{pieces_[k].last} - pieces_[k].first + 1);
+                         }),
+                0.5);
+    return other.size < best.size ? other : best;
+  }
+
+ private:
+  bool IsTight(const Layout& layout) const { return layout.size <= peak_ + peak_ / 100; }
+
+  // The piece that ended up on top is given an earlier turn, again and again. It goes on waiting
+  // for `patience` of the pieces that were ahead of it.
+  Layout Improve(std::vector<int> order, double patience) const {
     Layout best = Place(order);
     Layout latest = best;
-    const int64_t rounds = std::min<int64_t>(24, 2'000'000 / (std::ssize(conflicts_) + 1));
-    for (int64_t round = 0; round < rounds && best.size > peak_ + peak_ / 100; ++round) {
+    const int64_t rounds = std::min<int64_t>(16, 1'000'000 / (std::ssize(conflicts_) + 1));
+    for (int64_t round = 0; round < rounds && !IsTight(best); ++round) {
       const auto top = std::ranges::max_element(
           order, {}, [&](int k) { return latest.offsets[k] + pieces_[k].size; });
-      std::rotate(order.begin(), top, top + 1);
+      const auto ahead = static_cast<int>(patience * static_cast<double>(top - order.begin()));
+      std::rotate(order.begin() + ahead, top, top + 1);
       latest = Place(order);
       if (latest.size < best.size) best = latest;
     }
     return best;
   }
 
- private:
   void MeasurePeak() {
     const std::vector<int> by_end =
         SortedBy(pieces_.size(), [&](int k) { return pieces_[k].last; });
