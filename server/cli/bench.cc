@@ -5,34 +5,43 @@
 #include "runtime/load.h"
 #include "runtime/tools/inputs.h"
 #include "server/cli/command.h"
+#include "server/codec/predict_json.h"
 #include "server/system/files.h"
 
 namespace tflserve::server {
 namespace {
 
+constexpr int64_t kMostJsonTensorBytes = 64 << 20;
+
 struct Arguments {
   std::string model;
   std::string signature;
   std::vector<std::string> shapes;
-  std::vector<std::string> files;
+  std::vector<std::string> values;
   BenchOptions options;
   int top = 0;
   bool as_written = false;
 };
 
-StatusOr<Tensor> ReadNpy(const std::string& path) {
-  ASSIGN_OR_RETURN(const std::string file, ReadFile(path));
-  return ParseNpy(file);
+StatusOr<Tensor> ReadValue(const std::string& value, const TensorSpec& spec) {
+  if (value.ends_with(".npy")) {
+    ASSIGN_OR_RETURN(const std::string file, ReadFile(value));
+    return ParseNpy(file);
+  }
+  Request request(Protocol::kTensorFlowServing, kMostJsonTensorBytes);
+  RETURN_IF_ERROR(DecodeJsonTensor(value, spec, request));
+  const Input& input = request.inputs.front();
+  return Tensor{.type = input.type, .shape = input.shape, .data = Bytes::Of(input.data.ToString())};
 }
 
 StatusOr<std::vector<Tensor>> InputsFor(const Signature& signature, const Arguments& arguments) {
   ASSIGN_OR_RETURN(const std::vector<Shape> shapes, ChooseShapes(signature, arguments.shapes));
   std::vector<Tensor> inputs(shapes.size());
-  for (const std::string& text : arguments.files) {
-    ASSIGN_OR_RETURN(const InputArgument file, ParseInputArgument(signature, text));
-    StatusOr<Tensor> array = ReadNpy(file.value);
-    RETURN_IF_ERROR(Within(Quoted(file.value), array.status()));
-    inputs[file.input] = *std::move(array);
+  for (const std::string& text : arguments.values) {
+    ASSIGN_OR_RETURN(const InputArgument given, ParseInputArgument(signature, text));
+    StatusOr<Tensor> array = ReadValue(given.value, signature.inputs[given.input]);
+    RETURN_IF_ERROR(Within(Quoted(given.value), array.status()));
+    inputs[given.input] = *std::move(array);
   }
   for (uint32_t k = 0; k < inputs.size(); ++k) {
     if (inputs[k].constant()) continue;
@@ -67,7 +76,8 @@ Command BenchCommand() {
           {{"MODEL", &a.model, "A .tflite file", true},
            {"--signature", &a.signature, "The signature to call"},
            {"--shape", &a.shapes, "An input's shape, as NAME=1,128; open sizes are 1 otherwise"},
-           {"--input", &a.files, "An input's value, as NAME=FILE.npy; made up otherwise"},
+           {"--input", &a.values,
+            "An input's value, as NAME=JSON or NAME=FILE.npy; made up otherwise"},
            {"--seconds", &a.options.seconds, "How long to time calls, and then steps", false, 0,
             3600},
            {"--threads", &a.options.threads, "Cores that share large operators", false, 1, 1024},

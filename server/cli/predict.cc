@@ -4,10 +4,10 @@
 #include <memory>
 #include <utility>
 
+#include "runtime/format/npy.h"
 #include "server/api/signatures.h"
 #include "server/cli/client.h"
 #include "server/cli/command.h"
-#include "server/codec/npy.h"
 #include "server/codec/predict_json.h"
 #include "server/models/local_call.h"
 #include "server/repository/loader.h"
@@ -59,7 +59,11 @@ class InputReader {
     ASSIGN_OR_RETURN(const TensorSpec* spec, FindSpec(named ? flag.substr(0, equals) : ""));
     if (!is_npy) return DecodeJsonTensor(contents, *spec, request_);
     ASSIGN_OR_RETURN(Input * input, request_.AddInput(spec->name));
-    return DecodeNpy(files_.emplace_front(std::move(contents)), request_, *input);
+    ASSIGN_OR_RETURN(const Tensor array, ParseNpy(contents));
+    input->type = array.type;
+    input->shape = array.shape;
+    input->data = request_.Keep({array.data.as<char>(), array.data.size()});
+    return OkStatus();
   }
 
   StatusOr<const TensorSpec*> FindSpec(const std::string& name) const {
@@ -75,7 +79,6 @@ class InputReader {
   const Binder& model_;
   Request& request_;
   JsonLayout layout_ = JsonLayout::kColumns;
-  std::forward_list<std::string> files_;  // The request points into them.
 };
 
 Status Print(const Reply& reply, JsonLayout layout) {
