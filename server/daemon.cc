@@ -66,7 +66,8 @@ class Daemon {
     signals.Wait();
     backend_.ready = false;
     Log(LogLevel::kInfo, "draining");
-    if (http_ != nullptr) http_->StopKeepingAlive();
+    grpc_->AnnounceReadiness();
+    http_->StopKeepingAlive();
     signals.WaitFor(FromSeconds(options().drain_delay_seconds));
     return OkStatus();
   }

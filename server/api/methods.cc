@@ -1,5 +1,6 @@
 #include "server/api/methods.h"
 
+#include <algorithm>
 #include <array>
 
 #include "proto/health.pb.h"
@@ -10,7 +11,6 @@
 namespace tflserve::server {
 namespace {
 
-namespace health = grpc::health::v1;
 namespace serving = tensorflow::serving;
 using Respond = ControlMethod::Respond;
 
@@ -71,10 +71,8 @@ void ReloadConfig(Backend& backend, const std::string& bytes, const Respond& res
 }
 
 // Whatever service is named, as Triton does.
-StatusOr<health::HealthCheckResponse> Health(Backend& backend, const health::HealthCheckRequest&) {
-  health::HealthCheckResponse response;
-  response.set_status(backend.ready ? response.SERVING : response.NOT_SERVING);
-  return response;
+void Health(Backend& backend, const std::string& /*request*/, const Respond& respond) {
+  respond(HealthResponse(backend.ready));
 }
 
 StatusOr<inference::ServerLiveResponse> Live(Backend&, const inference::ServerLiveRequest&) {
@@ -115,7 +113,7 @@ auto ForModel(Backend& backend, const inference::ModelRequest& request)
 }
 
 constexpr std::array kMethods = std::to_array<ControlMethod>({
-    {"/grpc.health.v1.Health/Check", Handle<Health>, true},
+    {"/grpc.health.v1.Health/Check", Health, true},
     {"/inference.GRPCInferenceService/ServerLive", Handle<Live>, true},
     {"/inference.GRPCInferenceService/ServerReady", Handle<Ready>, true},
     {"/inference.GRPCInferenceService/ServerMetadata", Handle<About>},
@@ -132,5 +130,12 @@ constexpr std::array kMethods = std::to_array<ControlMethod>({
 }  // namespace
 
 std::span<const ControlMethod> ControlMethods() { return kMethods; }
+
+std::string HealthResponse(bool ready) {
+  using Response = grpc::health::v1::HealthCheckResponse;
+  Response response;
+  response.set_status(ready ? Response::SERVING : Response::NOT_SERVING);
+  return response.SerializeAsString();
+}
 
 }  // namespace tflserve::server

@@ -22,4 +22,7 @@ struct ControlMethod {
 
 std::span<const ControlMethod> ControlMethods();
 
+// An encoded HealthCheckResponse.
+std::string HealthResponse(bool ready);
+
 }  // namespace tflserve::server

@@ -14,12 +14,8 @@ constexpr int kUsageError = 2;
 
 std::vector<Command> Commands() {
   return {
-      ServeCommand(),
-      PredictCommand(),
-      HealthCommand(),
-      InspectCommand(),
-      OptimizeCommand(),
-      BenchCommand(),
+      ServeCommand(),   PredictCommand(),  HealthCommand(),
+      InspectCommand(), OptimizeCommand(), BenchCommand(),
   };
 }
 

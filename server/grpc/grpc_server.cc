@@ -1,5 +1,6 @@
 #include "server/grpc/grpc_server.h"
 
+#include <absl/synchronization/mutex.h>
 #include <grpc/support/log.h>
 #include <grpcpp/alarm.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
@@ -10,9 +11,12 @@
 #include <unistd.h>
 
 #include <charconv>
+#include <cstring>
+#include <map>
 #include <sstream>
 #include <utility>
 
+#include "server/grpc/health_watch.h"
 #include "server/grpc/stream.h"
 #include "server/grpc/unary.h"
 #include "server/system/files.h"
@@ -31,12 +35,12 @@ constexpr int kWaitingCallsPerMethod = 16;
 class Queue final : public EventSource {
  public:
   explicit Queue(std::unique_ptr<grpc::ServerCompletionQueue> queue) : queue_(std::move(queue)) {}
-  ~Queue() override {
+
+  // Frees the RPCs that were waiting for calls. The server must have shut down, but still exist.
+  void Close() {
     queue_->Shutdown();
     while (Handle(gpr_inf_future(GPR_CLOCK_MONOTONIC))) continue;
   }
-  Queue(const Queue&) = delete;
-  Queue& operator=(const Queue&) = delete;
 
   grpc::ServerCompletionQueue* get() const { return queue_.get(); }
 
@@ -109,6 +113,9 @@ StatusOr<Arguments> ChannelArguments(const ServeOptions& options) {
       {GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, "1"},
       {GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, "5000"},
   };
+  // Replies are never compressed, and each filter that is left out saves every call some time.
+  arguments[GRPC_ARG_ENABLE_PER_MESSAGE_COMPRESSION] = "0";
+  if (!options.grpc_compression) arguments[GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION] = "0";
   if (options.max_connection_age_seconds > 0) {
     arguments[GRPC_ARG_MAX_CONNECTION_AGE_MS] =
         std::to_string(static_cast<int>(options.max_connection_age_seconds * 1000));
@@ -158,7 +165,15 @@ class Server final : public GrpcServer {
   explicit Server(Backend& backend)
       : backend_(backend), sockets_(backend.options.max_connections) {}
 
+  ~Server() override {
+    for (const auto& queue : queues_) queue->Close();
+  }
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+
   Status Start() {
+    // Debian builds Abseil with this on, which puts a global lock around each of gRPC's own.
+    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     gpr_set_log_function(ForwardLog);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
@@ -170,11 +185,12 @@ class Server final : public GrpcServer {
       queues_.push_back(std::make_unique<Queue>(builder.AddCompletionQueue()));
     }
     const std::vector<Method> methods = AddMethods();
-    server_ = builder.RegisterService(&service_).BuildAndStart();
+    for (auto& [name, service] : services_) builder.RegisterService(&service);
+    server_ = builder.BuildAndStart();
     if (server_ == nullptr) return Error(absl::StatusCode::kInternal, "gRPC did not start");
     for (const auto& queue : queues_) {
       for (const Method& method : methods) {
-        const Post post{&backend_, &service_, queue->get(), method.index};
+        const Post post{&backend_, method.service, queue->get(), method.index};
         for (int count = 0; count < method.waiting; ++count) method.await(post);
       }
     }
@@ -199,37 +215,47 @@ class Server final : public GrpcServer {
     acceptor_->HandleNewConnection(&connection);
   }
 
+  void AnnounceReadiness() override { watchers_.Update(); }
+
   void Shutdown(Clock::time_point deadline) override {
+    watchers_.Close();
     streams_.Drain();
     server_->Shutdown(std::chrono::system_clock::now() + (deadline - Clock::now()));
   }
 
  private:
   struct Method {
+    RawService* service;
     int index;
     int waiting;
     std::function<void(const Post&)> await;
   };
 
   std::vector<Method> AddMethods() {
-    std::vector<Method> methods = {
-        {service_.Add("/tensorflow.serving.PredictionService/Predict"), kWaitingCallsPerMethod,
-         [](const Post& post) { AwaitInference(post, Protocol::kTensorFlowServing); }},
-        {service_.Add("/inference.GRPCInferenceService/ModelInfer"), kWaitingCallsPerMethod,
-         [](const Post& post) { AwaitInference(post, Protocol::kOpenInference); }},
-        {service_.Add("/inference.GRPCInferenceService/ModelStreamInfer", true), 1,
-         [this](const Post& post) { streams_.Await(post); }},
+    std::vector<Method> methods;
+    const auto add = [&](const char* path, bool streaming, int waiting, auto await) {
+      // Reflection lists one name for each service object.
+      RawService& service = services_[std::string(path, std::strrchr(path, '/'))];
+      methods.push_back({&service, service.Add(path, streaming), waiting, await});
     };
+    add("/tensorflow.serving.PredictionService/Predict", false, kWaitingCallsPerMethod,
+        [](const Post& post) { AwaitInference(post, Protocol::kTensorFlowServing); });
+    add("/inference.GRPCInferenceService/ModelInfer", false, kWaitingCallsPerMethod,
+        [](const Post& post) { AwaitInference(post, Protocol::kOpenInference); });
+    add("/inference.GRPCInferenceService/ModelStreamInfer", true, 1,
+        [this](const Post& post) { streams_.Await(post); });
+    add("/grpc.health.v1.Health/Watch", true, 1,
+        [this](const Post& post) { watchers_.Await(post); });
     for (const ControlMethod& method : ControlMethods()) {
-      methods.push_back(
-          {service_.Add(method.path), 1, [&](const Post& post) { AwaitControl(post, method); }});
+      add(method.path, false, 1, [&](const Post& post) { AwaitControl(post, method); });
     }
     return methods;
   }
 
   Backend& backend_;
-  RawService service_;
+  std::map<std::string, RawService> services_;
   Streams streams_;
+  HealthWatchers watchers_;
   std::vector<std::unique_ptr<Queue>> queues_;
   std::unique_ptr<tls::ExternalConnectionAcceptor> acceptor_;
   std::unique_ptr<grpc::Server> server_;

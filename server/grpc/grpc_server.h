@@ -18,6 +18,8 @@ class GrpcServer {
   virtual std::vector<EventSource*> event_sources() = 0;
   // Takes over a connected socket. Any thread may call it.
   virtual void Adopt(int socket) = 0;
+  // Tells the clients that watch the daemon's health of a change.
+  virtual void AnnounceReadiness() = 0;
   // Returns when every call has ended. Those still running at the deadline are cancelled.
   virtual void Shutdown(Clock::time_point deadline) = 0;
 };

@@ -14,8 +14,8 @@ int RawService::Add(const char* path, bool streaming) {
 }
 
 ByteRun Received::Take(grpc::ByteBuffer& buffer) {
-  if (!buffer.Dump(&slices_).ok()) slices_.clear();
-  buffer.Clear();
+  buffer_.Swap(&buffer);
+  if (!buffer_.Dump(&slices_).ok()) slices_.clear();
   for (const grpc::Slice& slice : slices_) {
     pieces_.emplace_back(reinterpret_cast<const char*>(slice.begin()), slice.size());
   }

@@ -36,7 +36,7 @@ class Tag {
 class RawService : public grpc::Service {
  public:
   // Returns the method's index. `path` must last.
-  int Add(const char* path, bool streaming = false);
+  int Add(const char* path, bool streaming);
 
   using Service::RequestAsyncBidiStreaming;
   using Service::RequestAsyncUnary;
@@ -58,9 +58,15 @@ class Received {
  public:
   // Empties `buffer`.
   ByteRun Take(grpc::ByteBuffer& buffer);
-  void Clear() { slices_.clear(); }
+  void Clear() {
+    slices_.clear();
+    buffer_.Clear();
+  }
 
  private:
+  // It outlives `slices_`. Under memory pressure gRPC 1.51 crashes if the last reference to a slice
+  // that it received is dropped by anything but a ByteBuffer.
+  grpc::ByteBuffer buffer_;
   std::vector<grpc::Slice> slices_;
   absl::InlinedVector<std::string_view, 4> pieces_;
 };
