@@ -28,3 +28,6 @@ target_link_libraries(operators_page tflserve_runtime)
 add_custom_target(update_operators_page COMMAND operators_page > ${page})
 add_test(NAME operators_page_is_current
   COMMAND sh -c "\"$0\" | diff -u \"$1\" -" $<TARGET_FILE:operators_page> ${page})
+if(TFLSERVE_SERVER)
+  add_unit_tests(server tflserve_server)
+endif()
