@@ -34,7 +34,7 @@ constexpr Pass kSimplifications[] = {
     {"reshapes and transposes", MergeLayoutChanges},
     {"identities", RemoveIdentities},
     {"common subexpressions", MergeCommonNodes},
-    {"batch matmuls", SimplifyBatchMatmuls},
+    {"matrix products", SimplifyMatrixProducts},
     {"dilated convolutions", RestoreDilation},
     {"scales and shifts", FoldScaleAndShift},
     {"activations", FoldActivations},

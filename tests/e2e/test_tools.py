@@ -1,4 +1,4 @@
-"""`tflserve optimize`, `inspect` and `bench`. Exported files run on the engines they are meant for."""
+"""`tflserve optimize`, `inspect` and `bench`. Exported files run on LiteRT and TFLite Micro."""
 
 import json
 import zipfile

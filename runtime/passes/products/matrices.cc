@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 
+#include "runtime/passes/edit/build.h"
 #include "runtime/passes/edit/families.h"
 #include "runtime/passes/edit/graph_editor.h"
 #include "runtime/passes/products/products.h"
@@ -92,6 +93,30 @@ void UseFullyConnected(Editor& edit, int n) {
            Options().SetInt("keep_dims", 1).SetInt("asymmetric", node.options.Int("asymmetric"))});
 }
 
+// A constant matrix times a computed column is that column, as a row, through the matrix as
+// weights.
+void PackLeftMatrix(Editor& edit, int n) {
+  const Node& node = edit.node(n);
+  const Tensor* matrix = edit.Constant(node.inputs[0]);
+  const int column = node.inputs[1];
+  const int result = node.outputs[0];
+  const auto is_float = [&](int t) { return edit.tensor(t).type == DType::kFloat32; };
+  if (matrix == nullptr || matrix->shape.rank() != 2 || matrix->shape.Count() == 0 ||
+      edit.tensor(column).constant() || InputOf(node, 2) != kAbsent || node.outputs.size() != 1 ||
+      !is_float(node.inputs[0]) || !is_float(column) || !is_float(result) ||
+      node.options.Flag("adj_x") || node.options.Flag("shuffled")) {
+    return;
+  }
+  const int64_t units = matrix->shape[0];
+  const int64_t depth = matrix->shape[1];
+  const bool is_row = Is(node, "FULLY_CONNECTED") || node.options.Flag("adj_y");
+  if (edit.facts(column).shape() != (is_row ? Shape{1, depth} : Shape{depth, 1})) return;
+  const int row = AddReshape(edit, n, column, {1, depth});
+  const int product = edit.AddOp(n, "FULLY_CONNECTED", {row, node.inputs[0], kAbsent}, result,
+                                 Options().SetInt("activation", node.options.Int("activation")));
+  edit.Replace(result, AddReshape(edit, n, product, {units, 1}));
+}
+
 bool IsSmallSingleRow(const Editor& edit, const Node& node) {
   const Facts& in = edit.facts(node.inputs[0]);
   const std::optional<Shape> shape = in.shape();
@@ -135,7 +160,8 @@ void MergeProducts(Editor& edit, const std::vector<int>& siblings) {
 
 }  // namespace
 
-void SimplifyBatchMatmuls(Editor& edit) {
+void SimplifyMatrixProducts(Editor& edit) {
+  edit.Each({"BATCH_MATMUL", "FULLY_CONNECTED"}, [&](int n) { PackLeftMatrix(edit, n); });
   edit.Each({"BATCH_MATMUL"}, [&](int n) {
     UseFullyConnected(edit, n);
     if (!Is(edit.node(n), "BATCH_MATMUL")) return;

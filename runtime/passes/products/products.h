@@ -12,9 +12,10 @@ void FoldScaleAndShift(Editor& edit);
 // RELU, RELU6 and RELU_N1_TO_1 become the "activation" option of the node before them.
 void FoldActivations(Editor& edit);
 
-// A TRANSPOSE of the last two axes becomes a flag of the BATCH_MATMUL that reads it, and a
-// BATCH_MATMUL by a constant matrix becomes a FULLY_CONNECTED, whose weights are packed.
-void SimplifyBatchMatmuls(Editor& edit);
+// A TRANSPOSE of the last two axes becomes a flag of the BATCH_MATMUL that reads it, and a product
+// with a constant matrix becomes a FULLY_CONNECTED that has the matrix as its weights, to be
+// packed.
+void SimplifyMatrixProducts(Editor& edit);
 
 // Small FULLY_CONNECTEDs of the same single row become one, whose result is split for free.
 void MergeSiblingProducts(Editor& edit);

@@ -56,6 +56,16 @@ TEST_F(Products, BatchMatmulsAbsorbTransposesAndPackConstants) {
   ExpectSameAnswers({Random(kFloat32, {2, 5, 4}, 1)});
 }
 
+TEST_F(Products, AConstantMatrixTimesAColumnBecomesWeights) {
+  const int matrix = g_.Constant(F32({3, 2}, {1, 2, 3, 4, 5, 6}));
+  g_.Output(g_.Op("BATCH_MATMUL", {matrix, g_.Input(kFloat32, {2, 1})}));
+  g_.Output(g_.Op("FULLY_CONNECTED", {matrix, g_.Input(kFloat32, {1, 2}), kAbsent}));
+  EXPECT_THAT(Simplify(),
+              ElementsAre("RESHAPE", "FULLY_CONNECTED", "RESHAPE", "FULLY_CONNECTED", "RESHAPE"));
+  EXPECT_THAT(g_.RunRewritten({F32({2, 1}, {1, 10}), F32({1, 2}, {10, 1})}),
+              YieldsAll({F32({3, 1}, {21, 43, 65}), F32({3, 1}, {12, 34, 56})}));
+}
+
 TEST_F(Products, SiblingsOfOneRowBecomeOne) {
   const int x = g_.Input(kFloat32, {1, 4});
   g_.Output(g_.Op("FULLY_CONNECTED", {x, Weights(g_, {3, 4}, 1), kAbsent}));
