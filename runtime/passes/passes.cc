@@ -42,6 +42,7 @@ constexpr Pass kSimplifications[] = {
     {"branch arguments", SimplifyBranches},
     {"loop state", SimplifyLoopState},
     {"row writes", WriteRowsInPlace},
+    {"sliding windows", FixWindowSizes},
     {"input projections", HoistProjections},
     {"loop invariants", HoistInvariants},
 };

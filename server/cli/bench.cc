@@ -58,9 +58,11 @@ Status Bench(const Arguments& arguments) {
   std::vector<TensorView> views;
   views.reserve(inputs.size());
   for (const Tensor& input : inputs) views.push_back({input.type, input.shape, input.data.span()});
-  ASSIGN_OR_RETURN(const Benchmark result,
-                   RunBenchmark(*program, signature, views, arguments.options));
-  fmt::print("{}", FormatBenchmark(result, arguments.top));
+  const StatusOr<Benchmark> result = RunBenchmark(*program, signature, views, arguments.options);
+  RETURN_IF_ERROR(arguments.values.size() < inputs.size()
+                      ? Within("with made-up inputs (see --input and --shape)", result.status())
+                      : result.status());
+  fmt::print("{}", FormatBenchmark(*result, arguments.top));
   return OkStatus();
 }
 

@@ -31,6 +31,10 @@ void HoistInvariants(Editor& edit);
 // after it. That becomes a DYNAMIC_UPDATE_SLICE, which works in place and has fixed shapes.
 void WriteRowsInPlace(Editor& edit);
 
+// x[i : i + n] is cut short at the end of x, so its shape waits for the value of i. Where the loop
+// stops in time it becomes a SLICE, whose shape is fixed.
+void FixWindowSizes(Editor& edit);
+
 // A FULLY_CONNECTED of each row of an invariant in turn becomes one product before the loop.
 void HoistProjections(Editor& edit);
 

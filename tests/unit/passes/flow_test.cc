@@ -192,6 +192,22 @@ TEST_F(Flow, KeepsAJoinThatInsertsTwoRows) {
   EXPECT_THAT(g_.RunRewritten({F32({2, 1}, {1, 2})}), Yields(F32({4, 1}, {7, 7, 8, 2})));
 }
 
+TEST_F(Flow, FixesTheSizeOfAWindowOnlyIfItNeverReachesTheEnd) {
+  const auto add_window = [](SubgraphBuilder& b, int i, const Tensors& s) {
+    const int begin = b.Op("RESHAPE", {b.Op("MUL", {i, Int(b, 2)}), Ints(b, {1})});
+    const int end = b.Op("ADD", {begin, Int(b, 3)});
+    const int window = b.Op("STRIDED_SLICE", {s[1], begin, end, Ints(b, {1})});
+    return Tensors{b.Op("ADD", {s[0], b.Op("SUM", {window, Ints(b, {0, 1})})}), s[1]};
+  };
+  const int x = g_.Input(kFloat32, {5, 1});
+  for (const int trips : {2, 3}) g_.Output(For(Int(g_, trips), {Real(g_, 0), x}, add_window)[0]);
+
+  ASSERT_THAT(Rewrite(), ElementsAre("WHILE", "WHILE"));
+  EXPECT_THAT(Body(), Contains("SLICE"));
+  EXPECT_THAT(g_.RunRewritten({F32({5, 1}, {1, 2, 4, 8, 16})}),
+              YieldsAll({F32({}, {7 + 28}), F32({}, {7 + 28 + 16})}));
+}
+
 TEST_F(Flow, AConstantSwitchLosesItsDeadBranch) {
   const Tensors sides = Switch(g_.Input(kFloat32, {}), g_.Constant(Bools({}, {0})));
   g_.Output(g_.Op("Merge", {g_.Op("NoSuchOperator", {sides[1]}), g_.Op("NEG", {sides[0]})}));
