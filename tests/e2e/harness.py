@@ -101,15 +101,24 @@ def predict_request(model: str, tensors: Mapping[str, Any], **spec: Any) -> Any:
 class Daemon:
     """`tflserve ARGUMENTS`, with its ports open."""
 
-    def __init__(self, *arguments: object, env: Mapping[str, str] | None = None) -> None:
-        self.port, self.http_port = free_port(), free_port()
+    def __init__(
+        self,
+        *arguments: object,
+        env: Mapping[str, str] | None = None,
+        binary: str | Path = BINARY,
+        host: str = HOST,
+        ports: tuple[int, int] | None = None,
+    ) -> None:
+        self.port, self.http_port = ports or (free_port(), free_port())
         while self.http_port == self.port:
             self.http_port = free_port()
-        self.address, self.http_address = f"{HOST}:{self.port}", f"{HOST}:{self.http_port}"
+        self.address, self.http_address = f"{host}:{self.port}", f"{host}:{self.http_port}"
+        self.host = host
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
-        ports = [f"--port={self.port}", f"--rest_api_port={self.http_port}"]
+        where = [f"--port={self.port}", f"--rest_api_port={self.http_port}"]
+        where += [] if host == HOST else [f"--host={host}"]
         self.process = subprocess.Popen(
-            [BINARY, *map(str, arguments), *ports],
+            [binary, *map(str, arguments), *where],
             stderr=self._log,
             env={**os.environ, **(env or {})},
         )
@@ -163,7 +172,7 @@ class Daemon:
     ) -> tuple[int, Any]:
         """A GET, or with a body a POST. Returns the status and the answer, parsed if it is JSON."""
         data = body if isinstance(body, str | bytes | None) else json.dumps(body)
-        connection = http.client.HTTPConnection(HOST, port or self.http_port, timeout=30)
+        connection = http.client.HTTPConnection(self.host, port or self.http_port, timeout=30)
         try:
             connection.request("GET" if body is None else "POST", path, data, dict(headers or {}))
             reply = connection.getresponse()
