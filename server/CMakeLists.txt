@@ -36,6 +36,12 @@ target_link_libraries(tflserve_server PUBLIC
 set_source_files_properties(version.cc PROPERTIES
   COMPILE_DEFINITIONS TFLSERVE_VERSION="${PROJECT_VERSION}")
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 19)
+  # Debian 12's RapidJSON has an error in a template that nothing uses.
+  set_source_files_properties(codec/infer_json.cc codec/json_tensor.cc codec/predict_json.cc PROPERTIES
+    COMPILE_OPTIONS "-fdelayed-template-parsing;-Wno-delayed-template-parsing-in-cxx20")
+endif()
+
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cc)
 add_executable(tflserve ${commands})
 target_link_libraries(tflserve PRIVATE tflserve_server CLI11::CLI11)

@@ -3,6 +3,7 @@
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/text_format.h>
 
+#include <algorithm>
 #include <limits>
 #include <set>
 
@@ -31,8 +32,12 @@ Status ParseText(std::string_view text, pb::Message& message, Locations* locatio
       text.starts_with(kByteOrderMark)) {
     text.remove_prefix(kByteOrderMark.size());
   }
-  if (text.find('\0') != std::string_view::npos) {
-    return Invalid("line 1: it is not UTF-8 text; if it is UTF-16, save it as UTF-8");
+  if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
+    return Invalid("line {}: it has a NUL byte; if the file is UTF-16, save it as UTF-8",
+                   1 + std::count(text.begin(), text.begin() + zero, '\n'));
+  }
+  if (text.find('\r') != std::string_view::npos && text.find('\n') == std::string_view::npos) {
+    return Invalid("line 1: its lines end in CR alone; save it with LF or CRLF");
   }
   FirstError errors;
   pb::TextFormat::Parser parser;

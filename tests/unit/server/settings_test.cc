@@ -55,6 +55,8 @@ TEST(Config, ErrorsNameTheLine) {
   EXPECT_THAT(ErrorOf("name: b"), HasSubstr("line 4, column 7"));
   EXPECT_THAT(ErrorOf("name: 'b' base_path: '/b'\nmodel_version_policy { specific {} }"),
               HasSubstr("line 5: `specific` needs"));
+  EXPECT_THAT(ErrorOf(std::string(1, '\0')), HasSubstr("line 4: it has a NUL byte"));
+  EXPECT_THAT(ParseModelConfig("# a\rb {}", {}).status().ToString(), HasSubstr("CR alone"));
   EXPECT_THAT(ParseModelConfig("", {}).status().ToString(), HasSubstr("no model_config_list"));
 }
 
