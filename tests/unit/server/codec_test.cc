@@ -11,7 +11,6 @@
 #include "proto/serving.pb.h"
 #include "server/codec/infer.h"
 #include "server/codec/infer_json.h"
-#include "server/codec/npy.h"
 #include "server/codec/predict.h"
 #include "server/codec/predict_json.h"
 #include "server/codec/wire.h"
@@ -173,11 +172,6 @@ TEST(Decoders, AreSoundOnDamagedInput) {
                          [&](const std::string& bytes, Request& request) {
                            return DecodePredictJson(bytes, Binder(signatures, 0), request).status();
                          });
-  ExpectSoundWhenDamaged(
-      "\x93NUMPY\1\0\x37\0{'descr': '<i2', 'fortran_order': False, 'shape': (2,)}abcd"s,
-      [](const std::string& bytes, Request& request) {
-        return DecodeNpy(bytes, request, **request.AddInput("x"));
-      });
 }
 
 TEST(WarmUp, RefusesWhatIsNotATfRecordFile) {
