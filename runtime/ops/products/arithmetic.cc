@@ -68,6 +68,17 @@ Status ReadWeightQuantization(const Tensor& weights, int axis, Arithmetic& arith
   return OkStatus();
 }
 
+// With 64-bit sums, LiteRT keeps only 15 bits of the factor that takes a sum to the output. That
+// moves a result by up to half a step, which a softmax at the end of a network makes many.
+void ShortenScales(Arithmetic& arithmetic) {
+  const double ratio = static_cast<double>(arithmetic.input.scale) / arithmetic.output.scale;
+  for (float& scale : arithmetic.weight_scales) {
+    int exponent = 0;
+    const double bits = std::round(std::frexp(scale * ratio, &exponent) * 0x1p15);
+    scale = static_cast<float>(std::ldexp(std::min(bits, 0x1p15 - 1), exponent - 15) / ratio);
+  }
+}
+
 }  // namespace
 
 StatusOr<Arithmetic> Arithmetic::Of(const Tensor& input, const Tensor& weights, int weight_axis,
@@ -103,6 +114,8 @@ StatusOr<Arithmetic> Arithmetic::Of(const Tensor& input, const Tensor& weights, 
     result.requantization = {result.output.zero_point, low, high};
   } else if (input.type == DType::kFloat32 && output.type == DType::kFloat32 && narrow_weights) {
     result.kind = Kind::kScaled;
+  } else if (input.type == DType::kInt16 && result.bias_type == DType::kInt64) {
+    ShortenScales(result);
   }
   return result;
 }
