@@ -23,7 +23,11 @@ set(skipped_targets "HWY_AVX3|HWY_SSE4|HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HW
 set(TFLSERVE_SIMD_DEFINITIONS
   HWY_WANT_AVX3_DL HWY_BROKEN_EMU128=0 "HWY_DISABLED_TARGETS=(${skipped_targets})"
   CACHE INTERNAL "")
+# Short of integer registers, g++ parks them in vector ones, and the moves hold up the arithmetic.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  set(no_vector_spills -mtune=znver3)
+endif()
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS kernels/*.cc)
 set_source_files_properties(${kernels} PROPERTIES
-  COMPILE_OPTIONS "$<$<CONFIG:Release,RelWithDebInfo>:-O3>;-ffp-contract=off;-fno-strict-aliasing"
+  COMPILE_OPTIONS "$<$<CONFIG:Release,RelWithDebInfo>:-O3>;-ffp-contract=off;-fno-strict-aliasing;${no_vector_spills}"
   COMPILE_DEFINITIONS "${TFLSERVE_SIMD_DEFINITIONS}")

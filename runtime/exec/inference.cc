@@ -89,7 +89,14 @@ class Inferrer {
   }
 
   Status Compute(const Instruction& instruction, Facts& facts) {
-    for (const int output : instruction.outputs) facts_.values[output].dynamic = true;
+    // Until it is prepared. A shape that the passes have proven keeps what follows from waiting
+    // too.
+    for (const int output : instruction.outputs) {
+      const Tensor& tensor = code_.values[output].tensor;
+      facts_.values[output].dynamic = true;
+      if (tensor.proven && HasFixedWidth(tensor.type) && !instruction.def->view)
+        SetShape(output, tensor.shape);
+    }
     if (MustWait(instruction)) return OkStatus();
 
     inputs_.clear();

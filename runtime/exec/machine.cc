@@ -123,6 +123,10 @@ Status Machine::PrepareAgain(const Step& step, DynamicStep& state) {
 
   state.runs = false;
   for (size_t k = 0; k < instruction.outputs.size(); ++k) {
+    const Plan::ValuePlan& planned = plan_->values[instruction.outputs[k]];
+    if (planned.dynamic_index == kAbsent && planned.shape != outputs_[k].shape) {
+      return Invalid("output {} has shape {}; expected {}", k, outputs_[k].shape, planned.shape);
+    }
     SetShape(instruction.outputs[k], outputs_[k].shape);
     const DType type = instruction.output_tensors[k]->type;
     const int64_t count = outputs_[k].shape.Count();

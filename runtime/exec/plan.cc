@@ -157,6 +157,9 @@ StatusOr<std::shared_ptr<const Plan>> Plan::Make(const Code& code,
     const int dynamic_index = facts.values[k].dynamic ? plan->dynamic_value_count++ : kAbsent;
     plan->values.push_back({facts.values[k].shape, dynamic_index, storage.addresses[k]});
   }
+  for (const auto& [value, source] : storage.same_shapes) {
+    plan->values[value].dynamic_index = plan->values[source].dynamic_index;
+  }
   StepMaker(facts, storage, *plan).Make();
   plan->layout = std::move(storage.layout);
   plan->pieces = std::move(storage.pieces);

@@ -41,6 +41,7 @@ class Assigner {
       : code_(code),
         facts_(facts),
         places_(code.values.size()),
+        handed_(code.values.size()),
         scratch_(code.instructions.size(), kAbsent) {
     storage_.instructions.resize(code.instructions.size());
   }
@@ -62,6 +63,11 @@ class Assigner {
   }
 
  private:
+  static bool IsMove(const Instruction& instruction) { return instruction.def->name == "MOVE"; }
+
+  // Whether a run-time shape stays as it is while a handover sets those of its targets.
+  bool KeepsShape(int value) const { return facts_.values[value].dynamic && !handed_[value]; }
+
   bool Grows(int value) const {
     return facts_.values[value].dynamic || !HasFixedWidth(code_.values[value].tensor.type);
   }
@@ -153,6 +159,12 @@ class Assigner {
         result.may_take |= uint64_t{1} << k;
       }
     }
+    if (result.may_take != 0 && IsMove(instruction) && KeepsShape(instruction.inputs[0])) {
+      Join(instruction.outputs[0], PlaceOf(instruction.inputs[0]));
+      storage_.same_shapes.emplace_back(instruction.outputs[0], instruction.inputs[0]);
+      result.runs = false;
+      return;
+    }
     for (const int output : instruction.outputs) Allocate(output);
     scratch_[now_] = AddBuffer(Buffer::Kind::kGrowing, 0, kAbsent);
   }
@@ -165,7 +177,7 @@ class Assigner {
     for (size_t k = in_place ? 1 : 0; k < instruction.outputs.size(); ++k) {
       Allocate(instruction.outputs[k]);
     }
-    if (in_place && instruction.def->name == "MOVE") result.runs = false;
+    if (in_place && IsMove(instruction)) result.runs = false;
     if (!in_place && facts.part_offsets != nullptr && TryParts(instruction, facts.part_offsets)) {
       result.runs = false;
     }
@@ -212,6 +224,7 @@ class Assigner {
     for (size_t k = 0; k < instruction.outputs.size(); ++k) {
       const Place source = PlaceOf(instruction.inputs[k]);
       const int target = instruction.outputs[k];
+      handed_[target] = true;
       if (places_[target].buffer == kAbsent) Join(target, source);
       if (instruction.kind == Instruction::Kind::kLeave) continue;
       Join(target, places_[target]);
@@ -329,6 +342,7 @@ class Assigner {
   Storage storage_;
   std::vector<Buffer> buffers_;
   std::vector<Place> places_;
+  std::vector<bool> handed_;
   std::vector<int> scratch_;               // The buffer of each instruction's scratch.
   absl::flat_hash_map<int, int> readers_;  // How many inputs of this instruction each buffer holds.
   int now_ = -1;

@@ -30,6 +30,8 @@ struct Storage {
   };
 
   std::vector<Address> addresses;  // For each value.
+  // Values whose shape is only known at run time, each with the one that it always equals.
+  std::vector<std::pair<int, int>> same_shapes;
   std::vector<InstructionStorage> instructions;
   ArenaLayout layout;
   std::vector<ArenaPiece> pieces;

@@ -54,7 +54,8 @@ struct Tensor {
   // As declared, with -1 for a dimension that is left open. It binds a model's inputs and is exact
   // for constants and variables. For every other tensor it is only a hint.
   Shape shape{};
-  bool ranked = true;  // False: any rank, and `shape` is empty.
+  bool ranked = true;   // False: any rank, and `shape` is empty.
+  bool proven = false;  // The passes have shown that `shape` holds in every call.
   Quantization quantization{};
   Bytes
       data{};  // Set for constants: exactly ByteSize(type, count) bytes, unless sparse or strings.

@@ -20,16 +20,12 @@ struct Floats {
   static HWY_INLINE VF32 Add(VF32 sum, VF32 input, VF32 weights) {
     return hn::MulAdd(input, weights, sum);
   }
-  HWY_INLINE void Store(VF32 sum, VF32 /*scales*/, std::byte* out, int64_t channel,
-                        int64_t count) const {
-    float* to = reinterpret_cast<float*>(out) + channel;
-    if (count == kLanes) {
-      hn::StoreU(ClampKeepingNan(sum, low, high), F32(), to);
-    } else {
-      StorePart(ClampKeepingNan(sum, low, high), F32(), to, count);
-    }
+  template <typename Length>
+  HWY_INLINE void Store(VF32 sum, VF32 /*scales*/, std::byte* out, Length length) const {
+    StoreLanes(ClampKeepingNan(sum, low, high), reinterpret_cast<float*>(out), length);
   }
 
+  static constexpr int64_t kWidth = 4;
   VF32 low;
   VF32 high;
 };
@@ -41,68 +37,127 @@ struct Integers {
   static HWY_INLINE VI32 Add(VI32 sum, VI32 input, VI32 weights) {
     return AddDots(sum, input, weights);
   }
-  HWY_INLINE void Store(VI32 sum, VF32 scales, std::byte* out, int64_t channel,
-                        int64_t count) const {
-    requantizer.Store(sum, scales, reinterpret_cast<uint8_t*>(out) + channel, count);
+  template <typename Length>
+  HWY_INLINE void Store(VI32 sum, VF32 scales, std::byte* out, Length length) const {
+    requantizer.Store(sum, scales, reinterpret_cast<uint8_t*>(out), length);
   }
 
+  static constexpr int64_t kWidth = 1;
   Requantizer requantizer;
 };
 
-// `tiles` times kPositions positions, from `first` on.
-template <typename Kind, int kPositions>
-HWY_NOINLINE void Tiles(const DepthwiseLine& given, int64_t first, int64_t tiles) {
+// NOLINTBEGIN(modernize-avoid-c-arrays): vectors lose their attributes as template arguments.
+
+// Moves a pointer on. Left to itself, the compiler would keep a register for every stop.
+template <typename T>
+HWY_INLINE void Step(T*& pointer, int64_t bytes) {
+  pointer += bytes;
+  asm("" : "+r"(pointer));
+}
+
+// Any taps: each is loaded for each position.
+struct AnyWindow {
+  template <typename Kind, int kPositions, typename V, typename T>
+  static HWY_INLINE void Add(const DepthwiseLine& line, int64_t offset, const T* weights,
+                             V (&sums)[kPositions]) {
+    const typename Kind::Tag d;
+    for (int64_t tap = 0; tap < line.tap_count; ++tap) {
+      const std::byte* in = line.taps[tap] + offset;
+      const V weight = hn::Load(d, weights + tap * kLanes);
+      TFL_UNROLL for (int p = 0; p < kPositions; ++p, Step(in, line.in_step)) {
+        sums[p] = Kind::Add(sums[p], hn::LoadU(d, reinterpret_cast<const T*>(in)), weight);
+      }
+    }
+  }
+};
+
+// kRows rows of kAcross neighbouring taps: each input is loaded once, for all that read it.
+template <int kRows, int kAcross, int kStride>
+struct SlidingWindow {
+  template <typename Kind, int kPositions, typename V, typename T>
+  static HWY_INLINE void Add(const DepthwiseLine& line, int64_t offset, const T* weights,
+                             V (&sums)[kPositions]) {
+    const typename Kind::Tag d;
+    TFL_UNROLL for (int row = 0; row < kRows; ++row) {
+      V taps[kAcross];
+      TFL_UNROLL for (int k = 0; k < kAcross; ++k) taps[k] =
+          hn::Load(d, weights + (row * kAcross + k) * kLanes);
+      const std::byte* in = line.taps[row * kAcross] + offset;
+      TFL_UNROLL for (int x = 0; x < (kPositions - 1) * kStride + kAcross;
+                      ++x, Step(in, line.in_step / kStride)) {
+        const V input = hn::LoadU(d, reinterpret_cast<const T*>(in));
+        TFL_UNROLL for (int k = 0; k < kAcross; ++k) {
+          const int p = (x - k) / kStride;
+          if (x >= k && (x - k) % kStride == 0 && p < kPositions)
+            sums[p] = Kind::Add(sums[p], input, taps[k]);
+        }
+      }
+    }
+  }
+};
+
+// The line in tiles of kPositions, of which it has at least one. The last overlaps the one before.
+template <typename Kind, typename Window, int kPositions>
+HWY_NOINLINE void Tiles(const DepthwiseLine& given) {
   using T = hn::TFromD<typename Kind::Tag>;
   const typename Kind::Tag d;
   const DepthwiseLine line = given;  // A copy, which the stores cannot alias.
   const Kind kind(line);
-  for (; tiles > 0; --tiles, first += kPositions) {
+  for (int64_t next = 0; next < line.positions; next += kPositions) {
+    const int64_t first = std::min(next, line.positions - kPositions);
     const auto* weights = reinterpret_cast<const T*>(line.weights);
-    std::byte* out = line.out + first * line.out_step;
     for (int64_t channel = 0; channel < line.channels; channel += kLanes) {
-      hn::Vec<typename Kind::Tag> sums[kPositions];  // NOLINT(modernize-avoid-c-arrays)
+      hn::Vec<typename Kind::Tag> sums[kPositions];
       TFL_UNROLL for (int p = 0; p < kPositions; ++p) sums[p] = hn::Load(d, weights);
-      const VF32 scales = hn::BitCast(F32(), hn::Load(d, weights + kLanes));
-      weights += kDepthwiseHeader * kLanes;
-      const int64_t offset = first * line.in_step + channel * 4;
-      int64_t tap = 0;
-      do {
-        const std::byte* in = line.taps[tap] + offset;
-        const auto weight = hn::Load(d, weights);
-        TFL_UNROLL for (int p = 0; p < kPositions; ++p) {
-          sums[p] = Kind::Add(
-              sums[p], hn::LoadU(d, reinterpret_cast<const T*>(in + p * line.in_step)), weight);
-        }
-        weights += kLanes;
-      } while (++tap < line.tap_count);
-      if (const int64_t left = line.channels - channel; left >= kLanes) {
-        TFL_UNROLL for (int p = 0; p < kPositions; ++p)
-            kind.Store(sums[p], scales, out + p * line.out_step, channel, kLanes);
-      } else {
-        TFL_UNROLL for (int p = 0; p < kPositions; ++p)
-            kind.Store(sums[p], scales, out + p * line.out_step, channel, left);
-      }
+      Window::template Add<Kind>(line, first * line.in_step + channel * 4,
+                                 weights + kDepthwiseHeader * kLanes, sums);
+      const auto store = [&](auto length) HWY_ATTR {
+        const VF32 scales = hn::BitCast(F32(), hn::Load(d, weights + kLanes));
+        std::byte* out = line.out + first * line.out_step + channel * Kind::kWidth;
+        TFL_UNROLL for (int p = 0; p < kPositions; ++p, Step(out, line.out_step))
+            kind.Store(sums[p], scales, out, length);
+      };
+      channel + kLanes <= line.channels ? store(Whole()) : store(line.channels - channel);
+      weights += (kDepthwiseHeader + line.tap_count) * kLanes;
     }
   }
 }
 
+// NOLINTEND(modernize-avoid-c-arrays)
+
+// For a line of at least 7.
+template <typename Kind, typename Window>
+void LongLine(const DepthwiseLine& line) {
+  const bool by_sevens = CeilDiv(line.positions, 7) * 7 < CeilDiv(line.positions, 8) * 8;
+  by_sevens || line.positions == 7 ? Tiles<Kind, Window, 7>(line) : Tiles<Kind, Window, 8>(line);
+}
+
+template <typename Kind, int kRows, int kAcross>
+bool TrySliding(const DepthwiseLine& line) {
+  if (line.taps_across != kAcross || line.tap_count != kRows * kAcross || line.stride > 2)
+    return false;
+  line.stride == 1 ? LongLine<Kind, SlidingWindow<kRows, kAcross, 1>>(line)
+                   : LongLine<Kind, SlidingWindow<kRows, kAcross, 2>>(line);
+  return true;
+}
+
 template <typename Kind>
 void Line(const DepthwiseLine& line) {
-  int64_t first = 0;
-  const auto take = [&](auto tiles_of, int64_t size, int64_t tiles) HWY_ATTR {
-    if (tiles > 0) tiles_of(line, first, tiles);
-    first += size * tiles;
-  };
   if constexpr (HWY_TARGET != HWY_EMU128) {
-    // Eights and sevens make up most lengths with nothing left over.
-    const int64_t tiles = CeilDiv(line.positions, 8);
-    const int64_t sevens = 8 * tiles - line.positions;
-    take(Tiles<Kind, 8>, 8, sevens <= tiles ? tiles - sevens : line.positions / 8);
-    take(Tiles<Kind, 7>, 7, (line.positions - first) / 7);
-    take(Tiles<Kind, 5>, 5, line.positions - first == 5 ? 1 : 0);
-    take(Tiles<Kind, 3>, 3, (line.positions - first) / 3);
+    if (line.positions >= 7) {
+      if constexpr (std::is_same_v<Kind, Floats>) {
+        if (TrySliding<Kind, 3, 3>(line) || TrySliding<Kind, 5, 5>(line)) return;
+      } else {
+        if (TrySliding<Kind, 1, 3>(line) || TrySliding<Kind, 2, 3>(line) ||
+            TrySliding<Kind, 2, 5>(line))
+          return;
+      }
+      return LongLine<Kind, AnyWindow>(line);
+    }
+    if (line.positions == 6) return Tiles<Kind, AnyWindow, 6>(line);
+    if (line.positions >= 3) return Tiles<Kind, AnyWindow, 3>(line);
   }
-  take(Tiles<Kind, 1>, 1, line.positions - first);
+  Tiles<Kind, AnyWindow, 1>(line);
 }
 
 }  // namespace

@@ -17,6 +17,9 @@ struct DepthwiseLine {
   // Where each tap reads the first position's words. Reading goes on to a whole number of vectors.
   const std::byte* const* taps = nullptr;
   int64_t tap_count = 0;
+  // If not 0, taps come in rows of so many neighbouring pixels, and positions are `stride` apart.
+  int64_t taps_across = 0;
+  int64_t stride = 1;
   // For each vector of channels: the bias or the initial sums, the scales, then each tap's weights.
   const std::byte* weights = nullptr;
   int64_t channels = 0;

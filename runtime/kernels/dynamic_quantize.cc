@@ -7,10 +7,13 @@
 #define HWY_TARGET_INCLUDE "runtime/kernels/dynamic_quantize.cc"
 #include <hwy/foreach_target.h>
 
-#include "runtime/kernels/runs-inl.h"
+#include "runtime/kernels/integer_dot-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tflserve::HWY_NAMESPACE {
+
+// Below this the factor would overflow, and the values count as zeros.
+constexpr float kLeastRange = 1e-35F;
 
 DynamicScale Quantize(const float* in, int64_t count, bool asymmetric, int8_t* out) {
   VF32 lows = hn::Zero(F32());
@@ -22,29 +25,24 @@ DynamicScale Quantize(const float* in, int64_t count, bool asymmetric, int8_t* o
     highs = hn::Max(highs, x);
     poison = hn::Or(poison, hn::Sub(x, x));
   });
-  const double low = hn::GetLane(hn::MinOfLanes(F32(), lows));
-  const double high = hn::GetLane(hn::MaxOfLanes(F32(), highs));
+  const float low = hn::GetLane(hn::MinOfLanes(F32(), lows));
+  const float high = hn::GetLane(hn::MaxOfLanes(F32(), highs));
+  const float range = asymmetric ? high - low : std::max(-low, high);
+  const float steps = asymmetric ? 255 : 127;
 
   DynamicScale result;
   float factor = 0;
-  if (!hn::AllFalse(F32(), hn::IsNaN(poison))) {
+  if (!hn::AllFalse(F32(), hn::IsNaN(poison)) || std::isinf(range)) {
     result.scale = NAN;
-  } else if (low < high && asymmetric) {
-    const double scale = (high - low) / 255;
-    result = {static_cast<float>(scale), static_cast<int32_t>(std::round(-128 - low / scale))};
-    factor = 1 / result.scale;
-  } else if (low < high) {
-    const auto largest = static_cast<float>(std::max(-low, high));
-    result.scale = largest / 127;
-    factor = 127 / largest;
+  } else if (range > kLeastRange) {
+    factor = steps / range;
+    result = {range / steps, asymmetric ? static_cast<int32_t>(0.5F - low * factor) - 128 : 0};
   }
 
-  const VF32 times = hn::Set(F32(), factor);
-  const VF32 plus = hn::Set(F32(), static_cast<float>(result.zero_point));
-  const VF32 least = hn::Set(F32(), asymmetric ? -128 : -127);
+  const Requantizer requantizer({result.zero_point, asymmetric ? -128 : -127, 127});
   ForEachVector(count, [&](int64_t at, auto length) HWY_ATTR {
-    const VF32 scaled = hn::Add(hn::Mul(LoadLanes(in + at, length), times), plus);
-    StoreNarrowed(RoundWithin(scaled, least, hn::Set(F32(), 127)), out + at, length);
+    requantizer.Store(LoadLanes(in + at, length), hn::Set(F32(), factor),
+                      reinterpret_cast<uint8_t*>(out) + at, length);
   });
   return result;
 }

@@ -13,7 +13,7 @@
 #include "runtime/kernels/runs-inl.h"
 
 // Arrays of vectors stay in registers only if every loop over them is unrolled.
-#define TFL_UNROLL _Pragma("GCC unroll 16")
+#define TFL_UNROLL _Pragma("GCC unroll 32")
 
 HWY_BEFORE_NAMESPACE();
 namespace tflserve::HWY_NAMESPACE {
@@ -42,6 +42,26 @@ HWY_INLINE VI32 AddDots(VI32 sums, VI32 unsigned_bytes, VI32 signed_bytes) {
 #endif
 }
 
+// The sum of a vector's blocks of four lanes.
+template <class D>
+HWY_INLINE auto SumBlocks([[maybe_unused]] D d, hn::Vec<D> v) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    return v;
+  } else {
+    const hn::Half<D> half;
+    return SumBlocks(half, hn::Add(hn::LowerHalf(half, v), hn::UpperHalf(half, v)));
+  }
+}
+
+// The sums across the lanes of four vectors, which share the shuffles.
+template <class D>
+HWY_INLINE auto SumEachOfFour(D d, hn::Vec<D> a, hn::Vec<D> b, hn::Vec<D> c, hn::Vec<D> e) {
+  const auto fold = [d](hn::Vec<D> x, hn::Vec<D> y) HWY_ATTR {
+    return hn::Add(hn::InterleaveLower(d, x, y), hn::InterleaveUpper(d, x, y));
+  };
+  return SumBlocks(d, fold(fold(a, c), fold(b, e)));
+}
+
 // Adding 1.5 * 2^23 to a float rounds it to an integer, which is then in its low bits, ready to be
 // clamped and stored.
 class Requantizer {
@@ -51,14 +71,16 @@ class Requantizer {
         low_(hn::Set(I32(), std::bit_cast<int32_t>(kMagic) + q.low)),
         high_(hn::Set(I32(), std::bit_cast<int32_t>(kMagic) + q.high)) {}
 
-  HWY_INLINE void Store(VI32 sums, VF32 scales, uint8_t* to, int64_t count) const {
-    const VF32 shifted = hn::MulAdd(hn::ConvertTo(F32(), sums), scales, offset_);
+  template <typename Length>
+  HWY_INLINE void Store(VI32 sums, VF32 scales, uint8_t* to, Length length) const {
+    Store(hn::ConvertTo(F32(), sums), scales, to, length);
+  }
+
+  template <typename Length>
+  HWY_INLINE void Store(VF32 values, VF32 scales, uint8_t* to, Length length) const {
+    const VF32 shifted = hn::MulAdd(values, scales, offset_);
     const VI32 clamped = hn::Min(hn::Max(hn::BitCast(I32(), shifted), low_), high_);
-    if (count == kLanes) {
-      StoreNarrowed(clamped, to, Whole());
-    } else {
-      StoreNarrowed(clamped, to, count);
-    }
+    StoreNarrowed(clamped, to, length);
   }
 
  private:

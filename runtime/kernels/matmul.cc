@@ -66,19 +66,31 @@ void FindRowTerms(const Matmul& m, const int64_t* run_offsets, Rows rows, int32_
   const int64_t tail = length % kVectorBytes;
   const auto tail_ones =
       hn::BitCast(I32(), hn::IfThenElseZero(hn::FirstN(d8, tail), hn::Set(d8, 1)));
-  for (const MatmulRow& row : rows) {
-    VI32 sums = hn::Zero(I32());
+  const hn::FixedTag<int32_t, 4> d4;
+  // Four rows at a time. The last may repeat.
+  for (size_t first = 0; first < rows.size(); first += 4) {
+    VI32 sums[4];          // NOLINT(modernize-avoid-c-arrays)
+    const uint8_t* in[4];  // NOLINT(modernize-avoid-c-arrays)
+    TFL_UNROLL for (size_t r = 0; r < 4; ++r) {
+      sums[r] = hn::Zero(I32());
+      in[r] = static_cast<const uint8_t*>(rows[std::min(first + r, rows.size() - 1)].in);
+    }
     for (int64_t run = 0; run < m.layout.runs; ++run) {
-      const uint8_t* in = static_cast<const uint8_t*>(row.in) + run_offsets[run];
-      for (int64_t k = 0; k < length - tail; k += kVectorBytes) {
-        sums = AddDots(sums, hn::BitCast(I32(), hn::Xor(hn::LoadU(d8, in + k), flip)), ones);
+      const int64_t end = run_offsets[run] + length - tail;
+      for (int64_t k = run_offsets[run]; k < end; k += kVectorBytes) {
+        TFL_UNROLL for (int r = 0; r < 4; ++r) {
+          sums[r] =
+              AddDots(sums[r], hn::BitCast(I32(), hn::Xor(hn::LoadU(d8, in[r] + k), flip)), ones);
+        }
       }
       if (tail == 0) continue;
-      sums =
-          AddDots(sums, hn::BitCast(I32(), hn::Xor(LoadPart(d8, in + length - tail, tail), flip)),
-                  tail_ones);
+      TFL_UNROLL for (int r = 0; r < 4; ++r) {
+        sums[r] = AddDots(
+            sums[r], hn::BitCast(I32(), hn::Xor(LoadPart(d8, in[r] + end, tail), flip)), tail_ones);
+      }
     }
-    *terms++ = hn::GetLane(hn::Mul(hn::SumOfLanes(I32(), sums), hn::Set(I32(), m.weight_offset)));
+    const auto totals = SumEachOfFour(I32(), sums[0], sums[1], sums[2], sums[3]);
+    hn::StoreU(hn::Mul(totals, hn::Set(d4, m.weight_offset)), d4, terms + first);
   }
 }
 
@@ -95,21 +107,17 @@ void AddScaledBlock(const Panel& panel, int vectors, int64_t block, Rows rows, B
   const Matmul& m = *panel.matmul;
   const bool is_last = block + 1 == m.layout.blocks;
   const int64_t at = block * m.layout.padded_columns + panel.column;
-  const int32_t* all_sums =
-      reinterpret_cast<const int32_t*>(m.weights + m.layout.sums_offset()) + at;
+
   const VF32 low = hn::Set(F32(), m.low);
   const VF32 high = hn::Set(F32(), m.high);
   for (int v = 0; v < vectors; ++v) {
-    const VI32 column_sums = hn::LoadU(I32(), all_sums + v * kLanes);
-    const VF32 scales = hn::LoadU(F32(), m.scales + at + v * kLanes);
     const VF32 bias = FloatTile::Start(panel, v);
     const int64_t column = panel.column + v * kLanes;
     const int64_t count = v + 1 < vectors ? kLanes : panel.last_part;
     int64_t place = v * kLanes;
     for (const MatmulRow& row : rows) {
-      const VI32 excess = hn::Mul(hn::Set(I32(), row.zero_point + 128), column_sums);
-      const VI32 sums = hn::Sub(hn::Load(I32(), &buffer.sums[place]), excess);
-      VF32 total = hn::Mul(hn::ConvertTo(F32(), sums), scales);
+      VF32 total =
+          IntegerTile::Scaled(m, row, hn::Load(I32(), &buffer.sums[place]), at + v * kLanes);
       if (block > 0) total = hn::Add(total, hn::Load(F32(), &buffer.totals[place]));
       if (is_last) {
         total = hn::MulAdd(total, hn::Set(F32(), row.scale), bias);
@@ -164,7 +172,8 @@ int64_t MultiplyLoneRow(Panel& panel, const MatmulRow* row, int64_t available) {
   }
   if (m.kind == Kind::kFloat && m.layout.bits == 32) {
     MultiplyTiles<FloatTile, 1, kPanelVectors, kTogether>(panel, row, 0, 1);
-  } else if (m.kind == Kind::kRequantized && m.layout.bits == 8) {
+  } else if (m.kind != Kind::kFloat && m.kind != Kind::kSums && m.layout.bits == 8 &&
+             m.layout.blocks == 1) {
     MultiplyTiles<IntegerTile, 1, kPanelVectors, kTogether>(panel, row, 0, 1);
   } else {
     return 0;
@@ -219,7 +228,7 @@ void MultiplyRows(const Matmul& m, Rows rows, int64_t first, int64_t last, std::
     }
     if (floats) {
       MultiplyPanel<FloatTile>(panel, vectors, rows.data(), std::ssize(rows));
-    } else if (m.kind == Kind::kRequantized) {
+    } else if (m.kind != Kind::kSums && layout.blocks == 1) {
       MultiplyPanel<IntegerTile>(panel, vectors, rows.data(), std::ssize(rows));
     } else {
       MultiplyBuffered(panel, vectors, rows);
@@ -245,16 +254,8 @@ void DotRows(const float* in, const float* matrix, int64_t rows, int64_t depth, 
       TFL_UNROLL for (int r = 0; r < 4; ++r) sums[r] =
           hn::MulAdd(x, hn::LoadU(F32(), row[r] + k), sums[r]);
     }
-    const auto fold = [](VF32 a, VF32 b) HWY_ATTR {
-      return hn::Add(hn::InterleaveLower(F32(), a, b), hn::InterleaveUpper(F32(), a, b));
-    };
-    // Each block of four lanes now holds a part of each of the four sums.
-    HWY_ALIGN std::array<float, kLanes> parts;
-    hn::Store(fold(fold(sums[0], sums[2]), fold(sums[1], sums[3])), F32(), parts.data());
-    const hn::FixedTag<float, 4> d4;
-    auto total = hn::Load(d4, parts.data());
-    for (int64_t k = 4; k < kLanes; k += 4) total = hn::Add(total, hn::Load(d4, &parts[k]));
-    StorePart(total, d4, out + first, std::min<int64_t>(4, rows - first));
+    StorePart(SumEachOfFour(F32(), sums[0], sums[1], sums[2], sums[3]), hn::FixedTag<float, 4>(),
+              out + first, std::min<int64_t>(4, rows - first));
   }
 }
 

@@ -120,17 +120,45 @@ struct IntegerTile {
       }
       return;
     }
+    if (panel.matmul->kind == Matmul::Kind::kScaled) return FinishScaled(panel, rows, sums);
     const Requantizer requantizer(panel.matmul->requantization);
     const int64_t column = panel.column;
     const int64_t last_part = panel.last_part;
     const float* scales = panel.matmul->scales + column;
+    TFL_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const VF32 scale = hn::LoadU(F32(), scales + v * kLanes);
+      const auto store = [&](auto length) HWY_ATTR {
+        TFL_UNROLL for (int r = 0; r < kRows; ++r) {
+          requantizer.Store(sums[r][v], scale,
+                            static_cast<uint8_t*>(rows[r].out) + column + v * kLanes, length);
+        }
+      };
+      v + 1 < kVectors || last_part == kLanes ? store(Whole()) : store(last_part);
+    }
+  }
+
+  // A row's sums for one block and one vector of columns, as multiples of the row's scale.
+  static HWY_INLINE VF32 Scaled(const Matmul& m, const MatmulRow& row, VI32 sums, int64_t at) {
+    const auto* column_sums =
+        reinterpret_cast<const int32_t*>(m.weights + m.layout.panels * m.layout.panel_bytes);
+    const VI32 excess =
+        hn::Mul(hn::Set(I32(), row.zero_point + 128), hn::LoadU(I32(), column_sums + at));
+    return hn::Mul(hn::ConvertTo(F32(), hn::Sub(sums, excess)), hn::LoadU(F32(), m.scales + at));
+  }
+
+  template <int kRows, int kVectors>
+  static HWY_INLINE void FinishScaled(
+      const Panel& panel, const MatmulRow* rows,
+      VI32 (&sums)[kRows][kVectors]) {  // NOLINT(modernize-avoid-c-arrays)
+    VF32 reals[kRows][kVectors];        // NOLINT(modernize-avoid-c-arrays)
     TFL_UNROLL for (int r = 0; r < kRows; ++r) {
-      uint8_t* out = static_cast<uint8_t*>(rows[r].out) + column;
       TFL_UNROLL for (int v = 0; v < kVectors; ++v) {
-        requantizer.Store(sums[r][v], hn::LoadU(F32(), scales + v * kLanes), out + v * kLanes,
-                          v + 1 < kVectors ? kLanes : last_part);
+        reals[r][v] =
+            hn::MulAdd(Scaled(*panel.matmul, rows[r], sums[r][v], panel.column + v * kLanes),
+                       hn::Set(F32(), rows[r].scale), FloatTile::Start(panel, v));
       }
     }
+    FloatTile::Finish(panel, rows, 0, reals);
   }
 };
 
@@ -203,11 +231,13 @@ HWY_INLINE void MultiplyPanel(Panel& panel, int vectors, const MatmulRow* rows, 
     const int64_t tall = count > kTallest && left > 0 && left <= 2 ? count - kTallest : count;
     if (tall >= kTallest) done = MultiplyTiles<Tile, kTallest, kVectors>(panel, rows, 0, tall);
   }
-  if (count - done >= 4) {
-    const int64_t left = (count - done) % 4;
-    const bool threes = kTallest > 4 && (left == 1 || left == 2);
-    done = MultiplyTiles<Tile, 4, kVectors>(panel, rows, done, threes ? count - 4 : count);
+  if constexpr (kTallest > 4) {
+    if (const int64_t left = count - done; left == 5 || left >= 9) {
+      done = MultiplyTiles<Tile, 5, kVectors>(panel, rows, done, count);
+    }
   }
+  if (count - done >= 4 && (kTallest == 4 || count - done != 6))
+    done = MultiplyTiles<Tile, 4, kVectors>(panel, rows, done, count);
   if (count - done >= 3) done = MultiplyTiles<Tile, 3, kVectors>(panel, rows, done, count);
   if (count - done >= 2) done = MultiplyTiles<Tile, 2, kVectors>(panel, rows, done, count);
   if (count - done >= 1) MultiplyTiles<Tile, 1, kVectors>(panel, rows, done, count);

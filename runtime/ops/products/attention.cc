@@ -35,64 +35,57 @@ struct Attention {
     }
   };
 
-  // An operand's matrices.
-  struct Operand {
-    BatchIndex index;
-    int64_t rows;
-    int64_t columns;
+  const Fixed* fixed = nullptr;
+  MatrixBatch queries;
+  MatrixBatch keys;
+  MatrixBatch values;
+  MatrixBatch mask;
+  int64_t rows = 0;
+  int64_t products = 0;  // Of a query with the keys. One, if the mask spreads it along the row.
+  int64_t length = 0;
+  int64_t width = 0;
+  FloatProduct scoring{};
+  FloatProduct mixing{};
+  Shape batch{};
 
-    static Operand Of(const Shape& given, const Shape& batch) {
-      const Shape shape = given.PaddedTo(std::max(given.rank(), 2));
-      return {{BatchOf(shape), batch}, shape[shape.rank() - 2], shape.Last()};
-    }
-    const float* Matrix(const float* data, int64_t item) const {
-      return data + index(item) * rows * columns;
-    }
-    // A single row stands for all.
-    int64_t row_step() const { return rows == 1 ? 0 : columns; }
-  };
-
-  const Fixed* fixed;
-  int64_t items;
-  int64_t rows;
-  int64_t products;  // Of a query with the keys. One, if the mask spreads it along the row.
-  int64_t length;
-  int64_t width;
-  Operand queries;
-  Operand keys;
-  Operand values;
-  Operand mask;
-  FloatProduct scoring;
-  FloatProduct mixing;
+  // A single row stands for all.
+  static int64_t RowStep(const MatrixBatch& operand) {
+    return operand.rows == 1 ? 0 : operand.columns;
+  }
 
   static StatusOr<Attention> Prepare(NodeShapes& node, const Fixed& fixed) {
+    static constexpr Shape kScalar;
     const Shape& q = node.shape(fixed.queries);
     const Shape& k = node.shape(fixed.keys);
     const Shape& v = node.shape(fixed.values);
-    const Shape m = fixed.mask == kAbsent ? Shape{} : node.shape(fixed.mask);
-    ASSIGN_OR_RETURN(const BatchShapes first, BatchShapes::Of(q, k, false, fixed.adj_keys));
-    ASSIGN_OR_RETURN(const Shape scores, Broadcast(first.output(), m));
-    RETURN_IF_ERROR(scores.Check());
-    ASSIGN_OR_RETURN(const BatchShapes second, BatchShapes::Of(scores, v, false, fixed.adj_values));
-    RETURN_IF_ERROR(node.SetOutputShape(0, second.output()));
+    const Shape& m = fixed.mask == kAbsent ? kScalar : node.shape(fixed.mask);
+    Attention op{&fixed, MatrixBatch::Of(q), MatrixBatch::Of(k), MatrixBatch::Of(v),
+                 MatrixBatch::Of(m)};
+    const int64_t depth = op.queries.columns;
+    RETURN_IF_ERROR(CheckInnerSizes(q, depth, k, fixed.adj_keys ? op.keys.columns : op.keys.rows));
+    op.rows = op.queries.rows;
+    op.length = op.products = fixed.adj_keys ? op.keys.rows : op.keys.columns;
+    if (fixed.mask != kAbsent) {
+      ASSIGN_OR_RETURN(const Shape scores,
+                       Broadcast({op.rows, op.length}, {op.mask.rows, op.mask.columns}));
+      op.rows = scores[0];
+      op.length = scores[1];
+    }
+    if (v.rank() < 2 || op.length != (fixed.adj_values ? op.values.columns : op.values.rows)) {
+      return Invalid("the values have shape {}; expected one for each of {} keys", v, op.length);
+    }
+    op.width = fixed.adj_values ? op.values.rows : op.values.columns;
+    for (const Shape* operand : {&q, &k, &v, &m})
+      RETURN_IF_ERROR(BroadcastBatch(*operand, op.batch));
+    RETURN_IF_ERROR(node.SetOutputShape(0, Join(op.batch, op.rows, op.width)));
 
-    const Shape& batch = second.batch;
-    const Attention op{&fixed,
-                       batch.Count(),
-                       second.rows,
-                       first.columns,
-                       second.depth,
-                       second.columns,
-                       Operand::Of(q, batch),
-                       Operand::Of(k, batch),
-                       Operand::Of(v, batch),
-                       Operand::Of(m, batch),
-                       {first.rows, first.depth, first.columns, !fixed.adj_keys},
-                       {second.rows, second.depth, second.columns, !fixed.adj_values}};
-    node.SetScratch(op.scoring.ScratchBytes() + op.mixing.ScratchBytes() +
-                    4 * (std::min(op.rows, kBlock) + 1) * std::max<int64_t>(op.length, 1));
+    op.scoring = {op.queries.rows, depth, op.products, !fixed.adj_keys};
+    op.mixing = {op.rows, op.length, op.width, !fixed.adj_values};
+    const int64_t score_bytes =
+        4 * (std::min(op.rows, kBlock) + 1) * std::max<int64_t>(op.length, 1);
+    node.SetScratch(op.scoring.ScratchBytes() + op.mixing.ScratchBytes() + score_bytes);
     node.SetWork(
-        SaturatingMul(2 * op.items * op.rows, SaturatingMul(op.length, first.depth + op.width)));
+        SaturatingMul(2 * op.batch.Count() * op.rows, SaturatingMul(op.length, depth + op.width)));
     return op;
   }
 
@@ -101,7 +94,7 @@ struct Attention {
     const ElementwiseKernel multiply = BinaryKernel(Binary::kMul, DType::kFloat32);
     const ElementwiseKernel add = BinaryKernel(Binary::kAdd, DType::kFloat32);
     std::fill_n(factors, length, fixed->scale);
-    for (int64_t r = 0; r < count; ++r, scores += length, row_mask += mask.row_step()) {
+    for (int64_t r = 0; r < count; ++r, scores += length, row_mask += RowStep(mask)) {
       if (fixed->scale != 1) multiply(scores, factors, scores, length, {});
       if (mask.columns == length) {
         add(scores, row_mask, scores, length, {});
@@ -116,25 +109,26 @@ struct Attention {
       return scoring.Multiply(query, count, taken_keys, scores);
     // The mask has more rows or columns than the product.
     for (int64_t r = 0; r < count; ++r, scores += length) {
-      scoring.Multiply(query + r * queries.row_step(), 1, taken_keys, scores);
+      scoring.Multiply(query + r * RowStep(queries), 1, taken_keys, scores);
       if (products < length) std::fill_n(scores + 1, length - 1, scores[0]);
     }
   }
 
   void RunItem(const Operands& io, int64_t item, int64_t first, int64_t last,
                std::byte* scratch) const {
-    const float* taken_keys = scoring.Take(keys.Matrix(io.In<float>(fixed->keys), item), scratch);
+    const float* taken_keys =
+        scoring.Take(io.In<float>(fixed->keys) + keys.Offset(batch, item), scratch);
     scratch += scoring.ScratchBytes();
     const float* taken_values =
-        mixing.Take(values.Matrix(io.In<float>(fixed->values), item), scratch);
+        mixing.Take(io.In<float>(fixed->values) + values.Offset(batch, item), scratch);
     auto* scores = reinterpret_cast<float*>(scratch + mixing.ScratchBytes());
     for (; first < last; first += kBlock) {
       const int64_t count = std::min(kBlock, last - first);
-      Score(queries.Matrix(io.In<float>(fixed->queries), item) + first * queries.row_step(),
+      Score(io.In<float>(fixed->queries) + queries.Offset(batch, item) + first * RowStep(queries),
             taken_keys, count, scores);
       if (fixed->mask != kAbsent) {
-        Mask(mask.Matrix(io.In<float>(fixed->mask), item) + first * mask.row_step(), count, scores,
-             scores + count * length);
+        Mask(io.In<float>(fixed->mask) + mask.Offset(batch, item) + first * RowStep(mask), count,
+             scores, scores + count * length);
       }
       if (length > 0)
         Softmax(scores, scores, count, length,
@@ -145,6 +139,11 @@ struct Attention {
   }
 
   void Run(const Operands& io) const {
+    const int64_t items = batch.Count();
+    if (io.workspace().crew == nullptr) {
+      for (int64_t item = 0; item < items; ++item) RunItem(io, item, 0, rows, io.Scratch());
+      return;
+    }
     const int64_t parts = std::min(CeilDiv(io.workspace().Threads(), items), CeilDiv(rows, kBlock));
     const int64_t part = RoundUp(CeilDiv(rows, parts), kBlock);
     io.workspace().ParallelFor(items * parts, [&](int64_t task, std::byte* scratch) {

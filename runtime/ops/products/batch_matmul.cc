@@ -19,11 +19,11 @@ void Transpose(const std::byte* from, int64_t rows, int64_t columns, int64_t wid
   }
 }
 
-Matrices MatricesOf(const Shape& right, bool adj_y, int64_t count) {
-  const int64_t columns = right[right.rank() - (adj_y ? 2 : 1)];
+Matrices MatricesOf(const MatrixBatch& right, bool adj_y, int64_t count) {
+  const int64_t columns = adj_y ? right.rows : right.columns;
   return {.count = count,
           .columns = columns,
-          .run_length = right[right.rank() - (adj_y ? 1 : 2)],
+          .run_length = adj_y ? right.columns : right.rows,
           .depth_major = !adj_y,
           .channels = columns};
 }
@@ -51,7 +51,8 @@ struct BatchMatmul {
                   !right.constant() && right.type == DType::kFloat32 &&
                       node.input(0).type == right.type && node.output(0).type == right.type};
       if (right.constant() && right.shape.rank() >= 2 && right.shape.Count() > 0) {
-        const Matrices matrices = MatricesOf(right.shape, adj_y, BatchOf(right.shape).Count());
+        const Matrices matrices = MatricesOf(MatrixBatch::Of(right.shape), adj_y,
+                                             right.shape.Count(0, right.shape.rank() - 2));
         RETURN_IF_ERROR(fixed.product.arithmetic().CheckChannels(matrices.channels, nullptr));
         RETURN_IF_ERROR(fixed.product.PackConstants(matrices, right.data, {}, node.weights()));
         node.Absorb(1);
@@ -63,8 +64,9 @@ struct BatchMatmul {
   const Fixed* fixed;
   int64_t items;
   int64_t rows;
-  BatchIndex left_of;
-  BatchIndex right_of;
+  MatrixBatch lefts;
+  MatrixBatch rights;
+  Shape batch;
   Matrices matrix;
   FloatProduct floats;
   // Scratch holds the left matrix if it is transposed, the packed right one, and the rows' own.
@@ -76,31 +78,32 @@ struct BatchMatmul {
   static StatusOr<BatchMatmul> Prepare(NodeShapes& node, const Fixed& fixed) {
     const Shape& left = node.shape(0);
     const Shape& right = node.shape(1);
-    ASSIGN_OR_RETURN(const BatchShapes shapes,
-                     BatchShapes::Of(left, right, fixed.adj_x, fixed.adj_y));
-    const Shape out = shapes.output();
-    RETURN_IF_ERROR(node.SetOutputShape(0, out));
-    RETURN_IF_ERROR(fixed.product.arithmetic().CheckChannels(shapes.columns, nullptr));
-    node.SetWork(SaturatingMul(2 * out.Count(), shapes.depth));
-
     BatchMatmul op{
-        &fixed, shapes.batch.Count(), shapes.rows, {}, {}, MatricesOf(right, fixed.adj_y, 1)};
-    if (right.Count(0, right.rank() - 2) == 1 && !fixed.adj_x) {
-      op.rows *= std::exchange(op.items, 1);  // One matrix for all: the batch is just more rows.
-    } else {
-      op.left_of = {BatchOf(left), shapes.batch};
-      op.right_of = {BatchOf(right), shapes.batch};
-    }
+        .fixed = &fixed, .lefts = MatrixBatch::Of(left), .rights = MatrixBatch::Of(right)};
+    op.rows = fixed.adj_x ? op.lefts.columns : op.lefts.rows;
+    op.matrix = MatricesOf(op.rights, fixed.adj_y, 1);
+    const int64_t depth = op.matrix.run_length;
+    const int64_t columns = op.matrix.columns;
+    RETURN_IF_ERROR(
+        CheckInnerSizes(left, fixed.adj_x ? op.lefts.rows : op.lefts.columns, right, depth));
+    RETURN_IF_ERROR(BroadcastBatch(left, op.batch));
+    RETURN_IF_ERROR(BroadcastBatch(right, op.batch));
+    RETURN_IF_ERROR(node.SetOutputShape(0, Join(op.batch, op.rows, columns)));
+    RETURN_IF_ERROR(fixed.product.arithmetic().CheckChannels(columns, nullptr));
+    op.items = op.batch.Count();
+    node.SetWork(SaturatingMul(2 * op.items * op.rows * columns, depth));
+    // With one matrix for all, the batch is just more rows.
+    if (op.rights.own_axes == 0 && !fixed.adj_x) op.rows *= std::exchange(op.items, 1);
     if (fixed.adj_x)
-      op.left_bytes = RoundUp(ByteSize(node.input(0).type, op.rows * shapes.depth), kAlignment);
+      op.left_bytes = RoundUp(ByteSize(node.input(0).type, op.rows * depth), kAlignment);
     if (fixed.plain) {
-      op.floats = FloatProduct(op.rows, shapes.depth, shapes.columns, !fixed.adj_y);
+      op.floats = FloatProduct(op.rows, depth, columns, !fixed.adj_y);
       node.SetScratch(op.left_bytes + op.floats.ScratchBytes());
     } else {
       op.packing_bytes = fixed.product.PackingBytes(op.matrix);
-      node.SetScratch(op.left_bytes + op.packing_bytes +
-                      op.dense().ScratchBytes(op.rows, shapes.depth, shapes.columns,
-                                              fixed.product.KernelBytes(op.matrix)));
+      node.SetScratch(
+          op.left_bytes + op.packing_bytes +
+          op.dense().ScratchBytes(op.rows, depth, columns, fixed.product.KernelBytes(op.matrix)));
     }
     return op;
   }
@@ -111,7 +114,7 @@ struct BatchMatmul {
     const Arithmetic& a = product.arithmetic();
     const int64_t depth = matrix.run_length;
     const int64_t width = ByteWidth(a.input.type);
-    const std::byte* left = io.In(0) + left_of(item) * rows * depth * width;
+    const std::byte* left = io.In(0) + lefts.Offset(batch, item) * width;
     std::byte* out = io.Out(0) + item * rows * matrix.columns * ByteWidth(a.output.type);
     if (fixed->adj_x) {
       Transpose(left, depth, rows, width, scratch);
@@ -119,11 +122,10 @@ struct BatchMatmul {
       scratch += left_bytes;
     }
     if (product.packed()) {
-      return dense().Run(product.ready()[right_of(item)], {left, out, rows, nullptr, scratch},
-                         crew);
+      return dense().Run(product.ready()[rights.Offset(batch, item) / (depth * matrix.columns)],
+                         {left, out, rows, nullptr, scratch}, crew);
     }
-    const std::byte* right =
-        io.In(1) + right_of(item) * depth * matrix.columns * ByteWidth(a.weight_type);
+    const std::byte* right = io.In(1) + rights.Offset(batch, item) * ByteWidth(a.weight_type);
     if (!fixed->plain) {
       const ReadyMatrices ready = product.Ready(matrix, right, nullptr, scratch);
       return dense().Run(ready.first, {left, out, rows, nullptr, scratch + packing_bytes}, crew);

@@ -7,62 +7,49 @@
 
 namespace tflserve {
 
-// Which item of a tensor goes with each item of the batch that it is broadcast to.
-class BatchIndex {
- public:
-  BatchIndex() = default;
-  // `own` must broadcast to `batch`.
-  BatchIndex(const Shape& own, const Shape& batch) {
-    if (own.Count() == batch.Count()) return;
-    batch_ = batch;
-    steps_ = own.PaddedTo(batch.rank()).Strides();
-    for (int axis = 0; axis < batch.rank(); ++axis) {
-      if (own.PaddedTo(batch.rank())[axis] == 1) steps_[axis] = 0;
+// The matrices of one operand of a batched product.
+struct MatrixBatch {
+  // A vector is one row, and a scalar one element.
+  static MatrixBatch Of(const Shape& shape) {
+    MatrixBatch batch{.rows = shape.rank() < 2 ? 1 : shape[shape.rank() - 2],
+                      .columns = shape.Last()};
+    for (int axis = shape.rank() - 3, bit = 1; axis >= 0; --axis, bit *= 2) {
+      if (shape[axis] != 1) batch.own_axes |= bit;
     }
+    return batch;
   }
 
-  int64_t operator()(int64_t item) const {
-    if (batch_.rank() == 0) return item;
-    int64_t index = 0;
-    for (int axis = batch_.rank() - 1; axis >= 0; item /= batch_[axis--]) {
-      index += item % batch_[axis] * steps_[axis];
+  // How many elements come before the matrix that goes with `item` of the broadcast `batch`.
+  int64_t Offset(const Shape& batch, int64_t item) const {
+    int64_t offset = 0;
+    int64_t step = rows * columns;
+    for (int axis = batch.rank() - 1, left = own_axes; left != 0;
+         item /= batch[axis--], left /= 2) {
+      if (left % 2 == 0) continue;
+      offset += item % batch[axis] * step;
+      step *= batch[axis];
     }
-    return index;
+    return offset;
   }
 
- private:
-  Shape batch_;  // Empty if nothing is broadcast.
-  Shape steps_;
-};
-
-// The sizes in a batched matrix product.
-struct BatchShapes {
-  // With `adj_x` or `adj_y`, that operand's matrices are transposed.
-  static StatusOr<BatchShapes> Of(const Shape& left, const Shape& right, bool adj_x, bool adj_y) {
-    if (left.rank() < 2 || right.rank() < 2) {
-      return Invalid("the operands have shapes {} and {}; expected at least 2 dimensions", left,
-                     right);
-    }
-    const int l = left.rank() - 2;
-    const int r = right.rank() - 2;
-    if (left[adj_x ? l : l + 1] != right[adj_y ? r + 1 : r]) {
-      return Invalid("the operands have shapes {} and {}; their inner dimensions must be equal",
-                     left, right);
-    }
-    ASSIGN_OR_RETURN(const Shape batch, Broadcast(left.Before(l), right.Before(r)));
-    return BatchShapes{batch, left[adj_x ? l + 1 : l], left[adj_x ? l : l + 1],
-                       right[adj_y ? r : r + 1]};
-  }
-
-  Shape output() const { return Join(batch, rows, columns); }
-
-  Shape batch;
   int64_t rows = 0;
-  int64_t depth = 0;
   int64_t columns = 0;
+  int own_axes = 0;  // A bit for each batch axis that is not broadcast, the last one lowest.
 };
 
-// All but the last two dimensions.
-inline Shape BatchOf(const Shape& shape) { return shape.Before(shape.rank() - 2); }
+// Widens `batch` to what it and all but the last two dimensions of `operand` broadcast to.
+inline Status BroadcastBatch(const Shape& operand, Shape& batch) {
+  if (operand.rank() <= 2) return OkStatus();
+  ASSIGN_OR_RETURN(batch, Broadcast(batch, operand.Before(operand.rank() - 2)));
+  return batch.Check();
+}
+
+// Whether two operands of a product are matrices, or batches of them, whose inner sizes agree.
+inline Status CheckInnerSizes(const Shape& left, int64_t left_size, const Shape& right,
+                              int64_t right_size) {
+  if (left.rank() >= 2 && right.rank() >= 2 && left_size == right_size) return OkStatus();
+  return Invalid("the operands have shapes {} and {}; expected matrices with equal inner sizes",
+                 left, right);
+}
 
 }  // namespace tflserve

@@ -88,6 +88,8 @@ class DepthwiseLayer : public Layer {
     const DepthwiseLine line{.integer = !reads_floats(),
                              .taps = reinterpret_cast<const std::byte**>(strip.temporary),
                              .tap_count = form.taps,
+                             .taps_across = form.pixels == 1 && g.x.dilation == 1 ? g.x.taps : 0,
+                             .stride = g.x.stride,
                              .weights = packed_ ? packed_.data() : strip.packing,
                              .out_step = strip.out.pixel_step,
                              .low = arithmetic_.bounds.low,
@@ -128,7 +130,9 @@ class DepthwiseLayer : public Layer {
     const int64_t fitting =
         kWordBytes / SaturatingMul(4 * form.groups * g.out_channels, g.x.stride);
     const int64_t pieces = CeilDiv(g.x.output, std::max<int64_t>(fitting, 8));
-    return std::min(g.x.output, RoundUp(CeilDiv(g.x.output, pieces), form.pixels));
+    const int64_t tile = g.x.output % 7 == 0 ? 7 : 8;
+    return std::min(g.x.output,
+                    RoundUp(CeilDiv(g.x.output, pieces), form.pixels > 1 ? form.pixels : tile));
   }
   static int64_t PieceWords(const Geometry& g, const Form& form) {
     const int64_t columns = (PiecePixels(g, form) - 1) * g.x.stride + g.x.Extent();

@@ -6,11 +6,15 @@
 namespace tflserve {
 
 FloatProduct::FloatProduct(int64_t rows, int64_t depth, int64_t columns, bool depth_major)
-    : layout_(MatrixLayout::Make(32, columns, 1, depth)), depth_major_(depth_major) {
+    : layout_{.columns = columns, .run_length = depth},
+      depth_major_(depth_major),
+      way_(Way::kByDots) {
+  if ((!depth_major && rows <= 2) || columns == 1) return;
+  layout_ = MatrixLayout::Make(32, columns, 1, depth);
   // Rows that are far apart compete for a few sets of the cache, if they are read more than once.
   const bool reads_well = rows <= 8 || columns <= 128;
-  if (depth_major && columns == layout_.padded_columns && reads_well) way_ = Way::kInPlace;
-  if ((!depth_major && rows <= 2) || columns == 1) way_ = Way::kByDots;
+  way_ =
+      depth_major && columns == layout_.padded_columns && reads_well ? Way::kInPlace : Way::kPacked;
 }
 
 const float* FloatProduct::Take(const float* right, std::byte* scratch) const {

@@ -207,7 +207,11 @@ Subgraph Editor::Build() const {
       if (t == kAbsent) continue;
       if (numbers[t] == kAbsent) {
         numbers[t] = static_cast<int>(subgraph.tensors.size());
-        subgraph.tensors.push_back(tensor(t));
+        Tensor& kept = subgraph.tensors.emplace_back(tensor(t));
+        const std::optional<Shape> shape = Producer(t) == kAbsent ? std::nullopt : facts(t).shape();
+        kept.proven = shape.has_value();
+        kept.ranked |= kept.proven;
+        if (shape) kept.shape = *shape;
       }
       t = numbers[t];
     }

@@ -9,15 +9,31 @@
 namespace tflserve {
 namespace {
 
-// A float32 BATCH_MATMUL of two tensors that are computed, the first of them not transposed.
+// The converter writes a product of two matrices, the second one transposed, this way.
+bool IsMatrixProduct(const Editor& edit, const Node& node) {
+  if (!Is(node, "FULLY_CONNECTED") || InputOf(node, 2) != kAbsent || node.outputs.size() != 1 ||
+      HasActivation(node) || node.options.Flag("shuffled")) {
+    return false;
+  }
+  const Facts& left = edit.facts(node.inputs[0]);
+  const Facts& right = edit.facts(node.inputs[1]);
+  return left.rank() == 2 && right.rank() == 2 && left.dims->back() == right.dims->back();
+}
+
+// A float32 product of two tensors that are computed, the first of them not transposed.
 bool IsPlainProduct(const Editor& edit, int n) {
   if (n == kAbsent || !edit.pure(n)) return false;
   const Node& node = edit.node(n);
-  return Is(node, "BATCH_MATMUL") && !node.options.Flag("adj_x") &&
-         edit.tensor(node.outputs[0]).type == DType::kFloat32 &&
-         std::ranges::all_of(node.inputs, [&](int t) {
-           return edit.tensor(t).type == DType::kFloat32 && !edit.tensor(t).constant();
-         });
+  const auto is_computed = [&](int t) {
+    return edit.tensor(t).type == DType::kFloat32 && !edit.tensor(t).constant();
+  };
+  return ((Is(node, "BATCH_MATMUL") && !node.options.Flag("adj_x")) ||
+          IsMatrixProduct(edit, node)) &&
+         is_computed(node.inputs[0]) && is_computed(node.inputs[1]) && is_computed(node.outputs[0]);
+}
+
+int64_t TransposesRight(const Node& node) {
+  return Is(node, "FULLY_CONNECTED") ? 1 : node.options.Int("adj_y");
 }
 
 class Matcher {
@@ -33,15 +49,15 @@ class Matcher {
     if (softmax == kAbsent) return;
     const float beta = edit_.node(softmax).options.Float("beta");
     members_.push_back(softmax);
-    const int mix = Next("BATCH_MATMUL");
+    const int mix = edit_.SoleReader(result());
     if (!IsPlainProduct(edit_, mix) || edit_.node(mix).inputs[0] != result() || !(scale * beta > 0))
       return;
     members_.push_back(mix);
 
     Options options;
     options.SetFloat("scale", scale).SetFloat("beta", beta);
-    options.SetInt("adj_keys", edit_.node(scores).options.Int("adj_y"));
-    options.SetInt("adj_values", edit_.node(mix).options.Int("adj_y"));
+    options.SetInt("adj_keys", TransposesRight(edit_.node(scores)));
+    options.SetInt("adj_values", TransposesRight(edit_.node(mix)));
     // One tensor may have several roles, so the options say which input has which.
     std::vector<int> inputs;
     const auto name = [&](std::string_view role, int t) {
@@ -99,7 +115,7 @@ class Matcher {
 }  // namespace
 
 void FuseAttention(Editor& edit) {
-  edit.Each({"BATCH_MATMUL"}, [&](int n) { Matcher(edit).Fuse(n); });
+  edit.Each({"BATCH_MATMUL", "FULLY_CONNECTED"}, [&](int n) { Matcher(edit).Fuse(n); });
 }
 
 }  // namespace tflserve
