@@ -25,9 +25,12 @@ set(TFLSERVE_SIMD_DEFINITIONS
   CACHE INTERNAL "")
 # Short of integer registers, g++ parks them in vector ones, and the moves hold up the arithmetic.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  set(no_vector_spills -mtune=znver3)
+  set(no_vector_spills -mtune=skylake-avx512)
 endif()
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS kernels/*.cc)
 set_source_files_properties(${kernels} PROPERTIES
   COMPILE_OPTIONS "$<$<CONFIG:Release,RelWithDebInfo>:-O3>;-ffp-contract=off;-fno-strict-aliasing;${no_vector_spills}"
   COMPILE_DEFINITIONS "${TFLSERVE_SIMD_DEFINITIONS}")
+# This one says what to unroll itself, and -O3 would only multiply its many tiles.
+set_property(SOURCE kernels/matmul.cc APPEND PROPERTY
+  COMPILE_OPTIONS "$<$<CONFIG:Release,RelWithDebInfo>:-O2>")

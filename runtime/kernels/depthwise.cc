@@ -39,7 +39,7 @@ struct Integers {
   }
   template <typename Length>
   HWY_INLINE void Store(VI32 sum, VF32 scales, std::byte* out, Length length) const {
-    requantizer.Store(sum, scales, reinterpret_cast<uint8_t*>(out), length);
+    StoreNarrowed(requantizer(sum, scales), reinterpret_cast<uint8_t*>(out), length);
   }
 
   static constexpr int64_t kWidth = 1;
@@ -111,7 +111,7 @@ HWY_NOINLINE void Tiles(const DepthwiseLine& given) {
       TFL_UNROLL for (int p = 0; p < kPositions; ++p) sums[p] = hn::Load(d, weights);
       Window::template Add<Kind>(line, first * line.in_step + channel * 4,
                                  weights + kDepthwiseHeader * kLanes, sums);
-      const auto store = [&](auto length) HWY_ATTR {
+      const auto store = [&](auto length) TFL_INLINED {
         const VF32 scales = hn::BitCast(F32(), hn::Load(d, weights + kLanes));
         std::byte* out = line.out + first * line.out_step + channel * Kind::kWidth;
         TFL_UNROLL for (int p = 0; p < kPositions; ++p, Step(out, line.out_step))
@@ -179,13 +179,13 @@ void Interleave(const std::array<const uint8_t*, 4>& given, int64_t count, bool 
       I32(), hn::Add(hn::Mul(hn::And(lane, hn::Set(I32(), 3)), hn::Set(I32(), kLanes / 4)),
                      hn::ShiftRight<2>(lane)));
   const VI32 flip = hn::Set(I32(), are_signed ? static_cast<int32_t>(0x80808080) : 0);
-  const auto step = [&](int64_t at, int64_t length) HWY_ATTR {
-    const auto load = [&](int row) HWY_ATTR {
+  const auto step = [&](int64_t at, int64_t length) TFL_INLINED {
+    const auto load = [&](int row) TFL_INLINED {
       const auto bytes = length == kVectorBytes ? hn::LoadU(d8, rows[row] + at)
                                                 : LoadPart(d8, rows[row] + at, length);
       return hn::BitCast(d8, hn::Xor(hn::TableLookupLanes(hn::BitCast(I32(), bytes), dealt), flip));
     };
-    const auto store = [&](auto pairs, int64_t part) HWY_ATTR {
+    const auto store = [&](auto pairs, int64_t part) TFL_INLINED {
       const int64_t left = length - part * kLanes;
       if (left >= kLanes) {
         hn::StoreU(hn::BitCast(d32, pairs), d32, words + at + part * kLanes);

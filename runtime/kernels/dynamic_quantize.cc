@@ -41,8 +41,8 @@ DynamicScale Quantize(const float* in, int64_t count, bool asymmetric, int8_t* o
 
   const Requantizer requantizer({result.zero_point, asymmetric ? -128 : -127, 127});
   ForEachVector(count, [&](int64_t at, auto length) HWY_ATTR {
-    requantizer.Store(LoadLanes(in + at, length), hn::Set(F32(), factor),
-                      reinterpret_cast<uint8_t*>(out) + at, length);
+    StoreNarrowed(requantizer(LoadLanes(in + at, length), hn::Set(F32(), factor)), out + at,
+                  length);
   });
   return result;
 }

@@ -7,6 +7,7 @@
 #define TFLSERVE_KERNELS_INTEGER_DOT_INL_H_
 #endif
 
+#include <algorithm>
 #include <bit>
 
 #include "runtime/kernels/matmul.h"
@@ -14,6 +15,8 @@
 
 // Arrays of vectors stay in registers only if every loop over them is unrolled.
 #define TFL_UNROLL _Pragma("GCC unroll 32")
+// Follows the parameters of a lambda in an inner loop.
+#define TFL_INLINED HWY_ATTR __attribute__((always_inline))
 
 HWY_BEFORE_NAMESPACE();
 namespace tflserve::HWY_NAMESPACE {
@@ -56,7 +59,7 @@ HWY_INLINE auto SumBlocks([[maybe_unused]] D d, hn::Vec<D> v) {
 // The sums across the lanes of four vectors, which share the shuffles.
 template <class D>
 HWY_INLINE auto SumEachOfFour(D d, hn::Vec<D> a, hn::Vec<D> b, hn::Vec<D> c, hn::Vec<D> e) {
-  const auto fold = [d](hn::Vec<D> x, hn::Vec<D> y) HWY_ATTR {
+  const auto fold = [d](hn::Vec<D> x, hn::Vec<D> y) TFL_INLINED {
     return hn::Add(hn::InterleaveLower(d, x, y), hn::InterleaveUpper(d, x, y));
   };
   return SumBlocks(d, fold(fold(a, c), fold(b, e)));
@@ -71,16 +74,12 @@ class Requantizer {
         low_(hn::Set(I32(), std::bit_cast<int32_t>(kMagic) + q.low)),
         high_(hn::Set(I32(), std::bit_cast<int32_t>(kMagic) + q.high)) {}
 
-  template <typename Length>
-  HWY_INLINE void Store(VI32 sums, VF32 scales, uint8_t* to, Length length) const {
-    Store(hn::ConvertTo(F32(), sums), scales, to, length);
+  // The result is in the low byte of each lane.
+  HWY_INLINE VI32 operator()(VF32 values, VF32 scales) const {
+    return hn::Min(hn::Max(hn::BitCast(I32(), hn::MulAdd(values, scales, offset_)), low_), high_);
   }
-
-  template <typename Length>
-  HWY_INLINE void Store(VF32 values, VF32 scales, uint8_t* to, Length length) const {
-    const VF32 shifted = hn::MulAdd(values, scales, offset_);
-    const VI32 clamped = hn::Min(hn::Max(hn::BitCast(I32(), shifted), low_), high_);
-    StoreNarrowed(clamped, to, length);
+  HWY_INLINE VI32 operator()(VI32 sums, VF32 scales) const {
+    return (*this)(hn::ConvertTo(F32(), sums), scales);
   }
 
  private:
@@ -90,6 +89,19 @@ class Requantizer {
   VI32 low_;
   VI32 high_;
 };
+
+// The low byte of each lane of up to four vectors, in order, as one vector: one store and not four.
+template <int kCount>
+HWY_INLINE auto LowBytes(const VI32 (&vectors)[kCount]) {  // NOLINT(modernize-avoid-c-arrays)
+  const hn::Repartition<uint16_t, I32> d16;
+  const hn::Repartition<uint8_t, I32> d8;
+  const auto pair = [&](int first) TFL_INLINED {
+    return hn::BitCast(
+        d8, hn::ConcatEven(d16, hn::BitCast(d16, vectors[std::min(first + 1, kCount - 1)]),
+                           hn::BitCast(d16, vectors[first])));
+  };
+  return hn::ConcatEven(d8, pair(kCount > 2 ? 2 : 0), pair(0));
+}
 
 }  // namespace tflserve::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -259,6 +259,22 @@ void DotRows(const float* in, const float* matrix, int64_t rows, int64_t depth, 
   }
 }
 
+void Space(const MatmulRow& first, int64_t in_step, int64_t out_step, int64_t addend_step,
+           std::span<MatmulRow> rows) {
+  // A row is four words, of which the first three are its pointers.
+  using Words = uint64_t __attribute__((vector_size(sizeof(MatmulRow))));
+  const auto word = [](const void* pointer) { return reinterpret_cast<uint64_t>(pointer); };
+  const auto rest = std::bit_cast<uint32_t>(first.scale) |
+                    uint64_t{static_cast<uint32_t>(first.zero_point)} << 32;
+  Words words = {word(first.in), word(first.out), word(first.addend), rest};
+  const Words steps = {static_cast<uint64_t>(in_step), static_cast<uint64_t>(out_step),
+                       static_cast<uint64_t>(addend_step), 0};
+  for (MatmulRow& row : rows) {
+    std::memcpy(&row, &words, sizeof row);
+    words += steps;
+  }
+}
+
 int64_t Lanes() { return kLanes; }
 int64_t WidestPanel() { return kPanelVectors; }
 
@@ -270,6 +286,7 @@ namespace tflserve {
 
 HWY_EXPORT(MultiplyRows);
 HWY_EXPORT(DotRows);
+HWY_EXPORT(Space);
 HWY_EXPORT(Lanes);
 HWY_EXPORT(WidestPanel);
 
@@ -310,6 +327,11 @@ int64_t Matmul::ScratchBytes() const {
 void Multiply(const Matmul& matmul, std::span<const MatmulRow> rows, int64_t first, int64_t last,
               std::byte* scratch) {
   HWY_DYNAMIC_DISPATCH(MultiplyRows)(matmul, rows, first, last, scratch);
+}
+
+void SpaceRows(const MatmulRow& first, int64_t in_step, int64_t out_step, int64_t addend_step,
+               std::span<MatmulRow> rows) {
+  HWY_DYNAMIC_DISPATCH(Space)(first, in_step, out_step, addend_step, rows);
 }
 
 void DotWithRows(const float* in, const float* matrix, int64_t rows, int64_t depth, float* out) {

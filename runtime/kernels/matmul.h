@@ -68,6 +68,10 @@ struct MatmulRow {
   int32_t zero_point;
 };
 
+// Fills `rows` with `first` and those that follow it, whose pointers are so many bytes apart.
+void SpaceRows(const MatmulRow& first, int64_t in_step, int64_t out_step, int64_t addend_step,
+               std::span<MatmulRow> rows);
+
 // From a 32-bit sum to an 8-bit result, signed or not: sum * scale + zero_point, rounded and
 // clamped.
 struct Requantization {

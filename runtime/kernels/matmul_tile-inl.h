@@ -125,15 +125,35 @@ struct IntegerTile {
     const int64_t column = panel.column;
     const int64_t last_part = panel.last_part;
     const float* scales = panel.matmul->scales + column;
-    TFL_UNROLL for (int v = 0; v < kVectors; ++v) {
-      const VF32 scale = hn::LoadU(F32(), scales + v * kLanes);
-      const auto store = [&](auto length) HWY_ATTR {
-        TFL_UNROLL for (int r = 0; r < kRows; ++r) {
-          requantizer.Store(sums[r][v], scale,
-                            static_cast<uint8_t*>(rows[r].out) + column + v * kLanes, length);
+    TFL_UNROLL for (int r = 0; r < kRows; ++r) {
+      uint8_t* out = static_cast<uint8_t*>(rows[r].out) + column;
+      constexpr int kTogether = std::min(kVectors, 4);
+      TFL_UNROLL for (int first = 0; first < kVectors; first += kTogether) {
+        VI32 results[kTogether];  // NOLINT(modernize-avoid-c-arrays)
+        TFL_UNROLL for (int v = 0; v < kTogether; ++v) {
+          results[v] =
+              requantizer(sums[r][first + v], hn::LoadU(F32(), scales + (first + v) * kLanes));
         }
-      };
-      v + 1 < kVectors || last_part == kLanes ? store(Whole()) : store(last_part);
+        StoreFirst(results, out + first * kLanes,
+                   first + kTogether < kVectors ? kLanes : last_part);
+      }
+    }
+  }
+
+  // The low bytes of all the vectors but the last, and of `last_part` lanes of that.
+  template <int kCount>
+  static HWY_INLINE void StoreFirst(const VI32 (&results)[kCount],
+                                    uint8_t* out,  // NOLINT(modernize-avoid-c-arrays)
+                                    int64_t last_part) {
+    if constexpr (kCount == 1) {
+      StoreNarrowed(results[0], out, last_part);
+    } else {
+      const hn::CappedTag<uint8_t, (kCount == 2 ? 2 : 4) * kLanes> d;
+      if constexpr (kCount == 2) {
+        StorePart(hn::LowerHalf(d, LowBytes(results)), d, out, kLanes + last_part);
+      } else {
+        StorePart(LowBytes(results), d, out, (kCount - 1) * kLanes + last_part);
+      }
     }
   }
 

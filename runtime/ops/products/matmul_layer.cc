@@ -163,12 +163,8 @@ class MatmulLayer : public Layer {
       std::byte* to = strip.out.Row(y) + x * out_step;
       const float* addend = strip.addend + (y * g.x.output + x) * addend_step;
       const size_t count = std::min<size_t>(rows.size(), g.x.output - x);
-      for (MatmulRow& row : rows.first(count)) {
-        row = {from, to, addend, scale, zero_point};
-        from += in_step;
-        to += out_step;
-        addend += addend_step;
-      }
+      SpaceRows({from, to, addend, scale, zero_point}, in_step, out_step, 4 * addend_step,
+                rows.first(count));
       rows = rows.subspan(count);
     }
   }
