@@ -68,15 +68,21 @@ Status ReadWeightQuantization(const Tensor& weights, int axis, Arithmetic& arith
   return OkStatus();
 }
 
-// With 64-bit sums, LiteRT keeps only 15 bits of the factor that takes a sum to the output. That
-// moves a result by up to half a step, which a softmax at the end of a network makes many.
-void ShortenScales(Arithmetic& arithmetic) {
-  const double ratio = static_cast<double>(arithmetic.input.scale) / arithmetic.output.scale;
-  for (float& scale : arithmetic.weight_scales) {
+// Floats hold the sums of 16-bit models exactly, or very nearly, if nothing is scaled until the
+// end.
+void ScaleLast(Arithmetic& a) {
+  for (const float scale : a.weight_scales) {
     int exponent = 0;
-    const double bits = std::round(std::frexp(scale * ratio, &exponent) * 0x1p15);
-    scale = static_cast<float>(std::ldexp(std::min(bits, 0x1p15 - 1), exponent - 15) / ratio);
+    double fraction =
+        std::frexp(static_cast<double>(a.input.scale) * scale / a.output.scale, &exponent);
+    // With 64-bit sums LiteRT keeps 15 bits of it, which a softmax further on makes visible.
+    if (a.bias_type != DType::kInt32)
+      fraction = std::min(std::round(fraction * 0x1p15), 0x1p15 - 1) / 0x1p15;
+    a.multipliers.push_back(std::ldexp(fraction, exponent));
   }
+  a.input.scale = 1;
+  std::ranges::fill(a.weight_scales, 1);
+  a.bounds = {-INFINITY, INFINITY};
 }
 
 }  // namespace
@@ -105,17 +111,17 @@ StatusOr<Arithmetic> Arithmetic::Of(const Tensor& input, const Tensor& weights, 
     RETURN_IF_ERROR(ReadWeightQuantization(weights, weight_axis, result));
   }
 
+  const auto [low, high] =
+      QuantizeBounds(bounds, output.type, {result.output.scale, result.output.zero_point});
+  result.requantization = {result.output.zero_point, low, high};
   if (raw) {
     result.kind = Kind::kSums;
   } else if (integer && BitWidth(output.type) == 8) {
     result.kind = Kind::kRequantized;
-    const auto [low, high] =
-        QuantizeBounds(bounds, output.type, {result.output.scale, result.output.zero_point});
-    result.requantization = {result.output.zero_point, low, high};
   } else if (input.type == DType::kFloat32 && output.type == DType::kFloat32 && narrow_weights) {
     result.kind = Kind::kScaled;
-  } else if (input.type == DType::kInt16 && result.bias_type == DType::kInt64) {
-    ShortenScales(result);
+  } else if (output.type == DType::kInt16 && (bias == nullptr || !IsReal(bias->type))) {
+    ScaleLast(result);
   }
   return result;
 }
@@ -156,6 +162,20 @@ int64_t Arithmetic::IntegerBias(const std::byte* bias, int64_t channel) const {
   if (bias_type == DType::kInt64) return reinterpret_cast<const int64_t*>(bias)[channel];
   const float units = RealAt(bias_type, bias, channel) / (input.scale * WeightScale(channel));
   return std::abs(units) < 0x1p31F ? std::llround(units) : 0;
+}
+
+void Arithmetic::Encode(const float* results, std::byte* out, int64_t count) const {
+  if (multipliers.empty()) return FromFloats(output, results, out, count);
+  const auto [zero_point, low, high] = requantization;
+  // Truncating a positive number rounds it down, so ties go up, as they do in LiteRT.
+  const double shift = zero_point - low + 0.5;
+  const double most = high - low;
+  for (int64_t k = 0, channel = 0; k < count; ++k) {
+    const double value = results[k] * multipliers[channel] + shift;
+    reinterpret_cast<int16_t*>(out)[k] =
+        static_cast<int16_t>(static_cast<int32_t>(std::clamp(value, 0.0, most)) + low);
+    if (++channel == std::ssize(multipliers)) channel = 0;
+  }
 }
 
 float Arithmetic::OutputScale(int64_t channel) const {

@@ -39,6 +39,9 @@ struct Arithmetic {
   // From an integer sum to the output.
   float OutputScale(int64_t channel) const;
 
+  // For kFloat: from the kernel's results, starting at channel 0, to the output's type.
+  void Encode(const float* results, std::byte* out, int64_t count) const;
+
   bool signed_input() const { return input.type != DType::kUint8; }
   // The input's zero point once the input has been made unsigned.
   int32_t unsigned_zero_point() const { return input.zero_point + (signed_input() ? 128 : 0); }
@@ -54,6 +57,8 @@ struct Arithmetic {
   DType bias_type = DType::kFloat32;
   Bounds<float> bounds{};
   Requantization requantization;
+  // For an int16 output, what Encode multiplies by. The scales above are then all 1.
+  std::vector<double> multipliers;
 };
 
 }  // namespace tflserve

@@ -60,8 +60,7 @@ void Stage(const Dense& dense, const MatrixLayout& layout, const Staging& stagin
 
 void Finish(const Dense& dense, int64_t columns, const Staging& staging, const DenseRows& set) {
   if (staging.out != 0) {
-    FromFloats(dense.arithmetic->output, reinterpret_cast<float*>(set.scratch), set.out,
-               set.count * columns);
+    dense.arithmetic->Encode(reinterpret_cast<float*>(set.scratch), set.out, set.count * columns);
   } else if (dense.function) {
     auto* out = reinterpret_cast<float*>(set.out);
     ApplyUnary(*dense.function, out, out, set.count * columns);

@@ -227,8 +227,7 @@ void LayerChain::Run(int64_t images, const Tensors& tensors, const Workspace& wo
                            out.out_channels * OutputWidth(last));
     RunImage(whole, own);
     if (converted_out_bytes_ > 0) {
-      FromFloats(last.arithmetic().output, reinterpret_cast<float*>(converted_out), to,
-                 OutputCount(out));
+      last.arithmetic().Encode(reinterpret_cast<float*>(converted_out), to, OutputCount(out));
     }
   };
   if (images >= rest.Threads() && converted_in_bytes_ + converted_out_bytes_ == 0 && images > 1) {

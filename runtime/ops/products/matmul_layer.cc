@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <new>
+#include <utility>
 
 #include "runtime/ops/products/layer.h"
 #include "runtime/ops/products/product.h"
@@ -34,7 +35,9 @@ class MatmulLayer : public Layer {
 
   Status PackConstants(const Geometry& g, const Bytes& weights, const Bytes& bias,
                        WeightStore& store) override {
-    return product_.PackConstants(MatricesOf(g), weights, bias, store);
+    pixels_ = PixelsPerRow(g, arithmetic().weight_type);
+    return product_.PackConstants(MatricesOf(Widened(g)),
+                                  pixels_ > 1 ? WidenedFilter(g, weights) : weights, bias, store);
   }
 
   void Pack(const Geometry& g, const std::byte* weights, const std::byte* bias,
@@ -43,7 +46,8 @@ class MatmulLayer : public Layer {
         ReadyMatrices(product_.Ready(MatricesOf(g), weights, bias, packing + kReadyBytes));
   }
 
-  LayerNeeds Needs(const Geometry& g) const override {
+  LayerNeeds Needs(const Geometry& given) const override {
+    const Geometry g = Widened(given);
     const Matrices matrices = MatricesOf(g);
     const int64_t packing = product_.PackingBytes(matrices);
     LayerNeeds needs{.packing_bytes = product_.packed() ? 0 : kReadyBytes + packing,
@@ -62,7 +66,8 @@ class MatmulLayer : public Layer {
     return needs;
   }
 
-  void Run(const Geometry& g, const LayerNeeds& needs, const Strip& strip) const override {
+  void Run(const Geometry& given, const LayerNeeds& needs, const Strip& strip) const override {
+    const Geometry g = Widened(given);
     const ReadyMatrices& ready = product_.packed()
                                      ? product_.ready()
                                      : *reinterpret_cast<const ReadyMatrices*>(strip.packing);
@@ -70,7 +75,7 @@ class MatmulLayer : public Layer {
     auto* offsets = reinterpret_cast<int64_t*>(strip.temporary);
     const Workspace workspace{strip.temporary + OffsetBytes(matrices),
                               static_cast<size_t>(ready.first.ScratchBytes()), strip.crew};
-    // Row 0 of `in` is the one that output row `origin` starts at.
+
     const bool staged = Stages(g);
     const Image in =
         staged ? Stage(g, strip, workspace.scratch + workspace.scratch_bytes) : strip.in;
@@ -83,32 +88,73 @@ class MatmulLayer : public Layer {
       }
     }
 
-    const int64_t pixels = (strip.last - strip.first) * g.x.output;
+    Matmul matmul = ready.first;
+    matmul.run_offsets = offsets;
     const bool cached = needs.weight_bytes <= kCachedWeightBytes && strip.crew == nullptr;
-    const int64_t block =
-        RoundUp(CeilDiv(pixels, CeilDiv(pixels, cached ? 3 * kSmallBlock : kMaxMatmulRows)), 24);
-    std::array<MatmulRow, kMaxMatmulRows> rows;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-    for (int64_t first = 0; first < pixels; first += block) {
-      const std::span<MatmulRow> part(rows.data(), std::min(block, pixels - first));
-      PointRows(g, strip, in, origin, first, part);
+    const Sweep sweep{g, strip, in, origin, cached ? 3 * kSmallBlock : kMaxMatmulRows};
+    const int64_t whole = given.x.output / pixels_;
+    ForEachBlock(sweep, 0, whole, [&](std::span<MatmulRow> rows) {
       for (int64_t group = 0; group < g.groups; ++group) {
-        if (group > 0) NextGroup(matrices.columns, g.group_channels(), part);
-        Matmul matmul = ready[group];
-        matmul.run_offsets = offsets;
+        if (group > 0) NextGroup(matrices.columns, g.group_channels(), rows);
+        if (g.groups > 1) (matmul = ready[group]).run_offsets = offsets;
         if (strip.crew == nullptr) {
-          Multiply(matmul, part, workspace.scratch);
+          Multiply(matmul, rows, workspace.scratch);
           continue;
         }
         workspace.ParallelRanges(matmul.layout.panels, 1,
                                  [&](int64_t from, int64_t to, std::byte* scratch) {
-                                   Multiply(matmul, part, from, to, scratch);
+                                   Multiply(matmul, rows, from, to, scratch);
                                  });
       }
-    }
+    });
+    matmul.layout.columns = given.x.output % pixels_ * given.out_channels;
+    ForEachBlock(sweep, whole, g.x.output - whole,
+                 [&](std::span<MatmulRow> rows) { Multiply(matmul, rows, workspace.scratch); });
   }
 
  private:
+  // Where the rows of one strip are.
+  struct Sweep {
+    const Geometry& g;
+    const Strip& strip;
+    Image in;
+    int64_t origin;  // The output row whose window starts at row 0 of `in`.
+    int64_t block;
+  };
+
   int64_t width() const { return reads_floats() ? 4 : 1; }
+
+  // With few output channels, one row makes several neighbouring pixels, to fill a vector. Its
+  // window covers all of theirs, with zeros where a pixel has no tap.
+  static int64_t PixelsPerRow(const Geometry& g, DType weight_type) {
+    if (g.groups != 1 || g.x.dilation != 1 || g.out_channels == 0 || ByteWidth(weight_type) == 0 ||
+        weight_type == DType::kInt16 || g.x.stride > g.x.taps) {
+      return 1;
+    }
+    return std::clamp<int64_t>(VectorLanes() / g.out_channels, 1, std::max<int64_t>(g.x.output, 1));
+  }
+
+  Geometry Widened(Geometry g) const {
+    if (pixels_ == 1) return g;
+    g.x.taps += (pixels_ - 1) * g.x.stride;
+    g.x.stride *= pixels_;
+    g.x.output = CeilDiv(g.x.output, pixels_);
+    g.out_channels *= pixels_;
+    return g;
+  }
+
+  Bytes WidenedFilter(const Geometry& g, const Bytes& weights) const {
+    const int64_t tap = g.in_channels * ByteWidth(arithmetic().weight_type);
+    const int64_t line = Widened(g).x.taps * tap;
+    const int64_t lines = g.out_channels * g.y.taps;
+    return Bytes::Make<std::byte>(pixels_ * lines * line, [&](std::byte* to) {
+      std::memset(to, arithmetic().weight_zero_point, pixels_ * lines * line);
+      for (int64_t k = 0; k < pixels_ * lines; ++k) {
+        std::memcpy(to + k * line + k / lines * g.x.stride * tap,
+                    weights.data() + k % lines * g.x.taps * tap, g.x.taps * tap);
+      }
+    });
+  }
 
   static Matrices MatricesOf(const Geometry& g) {
     const int64_t taps_per_run = g.groups == 1 && g.x.dilation == 1 ? g.x.taps : 1;
@@ -125,7 +171,8 @@ class MatmulLayer : public Layer {
 
   // Whether the input is copied first: to pad it, or because bytes are read four at a time.
   bool Stages(const Geometry& g) const {
-    return Overhangs(g.y) || Overhangs(g.x) || (!reads_floats() && g.group_channels() % 4 != 0);
+    return Overhangs(g.y) || Overhangs(g.x) ||
+           (!reads_floats() && MatricesOf(g).run_length % 4 != 0);
   }
 
   Image Stage(const Geometry& g, const Strip& strip, std::byte* room) const {
@@ -150,23 +197,36 @@ class MatmulLayer : public Layer {
     return staged;
   }
 
-  // The rows for the strip's pixels from number `first` on.
-  static void PointRows(const Geometry& g, const Strip& strip, const Image& in, int64_t origin,
-                        int64_t first, std::span<MatmulRow> rows) {
+  // Calls `use` on blocks of rows that cover `columns` columns of the strip, from `first_column`
+  // on.
+  template <typename Use>
+  void ForEachBlock(const Sweep& sweep, int64_t first_column, int64_t columns,
+                    const Use& use) const {
+    if (columns == 0) return;
+    const auto& [g, strip, in, origin, most] = sweep;
+    const int64_t total = (strip.last - strip.first) * columns;
+    const int64_t block = RoundUp(CeilDiv(total, CeilDiv(total, most)), 24);
     const int64_t in_step = g.x.stride * in.pixel_step;
-    const int64_t out_step = strip.out.pixel_step;
-    const int64_t addend_step = strip.addend == nullptr ? 0 : g.out_channels;
-    const auto [scale, zero_point] = strip.input_scale;
-    int64_t x = first % g.x.output;
-    for (int64_t y = strip.first + first / g.x.output; !rows.empty(); ++y, x = 0) {
-      const std::byte* from = in.Row((y - origin) * g.y.stride) + x * in_step;
-      std::byte* to = strip.out.Row(y) + x * out_step;
-      const float* addend = strip.addend + (y * g.x.output + x) * addend_step;
-      const size_t count = std::min<size_t>(rows.size(), g.x.output - x);
-      SpaceRows({from, to, addend, scale, zero_point}, in_step, out_step, 4 * addend_step,
-                rows.first(count));
-      rows = rows.subspan(count);
+    const int64_t out_step = pixels_ * strip.out.pixel_step;
+    const int64_t addend_step = strip.addend == nullptr ? 0 : out_step;
+    std::array<MatmulRow, kMaxMatmulRows> rows;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    int64_t count = 0;
+    for (int64_t y = strip.first; y < strip.last; ++y) {
+      const std::byte* from = in.Row((y - origin) * g.y.stride);
+      std::byte* to = strip.out.Row(y);
+      const float* addend =
+          strip.addend == nullptr ? nullptr : strip.addend + y * strip.out.row_step / 4;
+      for (int64_t x = first_column; x < first_column + columns;) {
+        const int64_t some = std::min(block - count, first_column + columns - x);
+        SpaceRows({from + x * in_step, to + x * out_step, addend + x * addend_step / 4,
+                   strip.input_scale.scale, strip.input_scale.zero_point},
+                  in_step, out_step, addend_step, std::span(rows).subspan(count, some));
+        x += some;
+        count += some;
+        if (count == block) use(std::span(rows).first(std::exchange(count, 0)));
+      }
     }
+    if (count > 0) use(std::span(rows).first(count));
   }
 
   void NextGroup(int64_t columns, int64_t channels, std::span<MatmulRow> rows) const {
@@ -179,6 +239,7 @@ class MatmulLayer : public Layer {
   }
 
   Product product_;
+  int64_t pixels_ = 1;  // See PixelsPerRow.
 };
 
 }  // namespace

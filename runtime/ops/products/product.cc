@@ -148,7 +148,7 @@ Status Product::PackConstants(const Matrices& matrices, const Bytes& weights, co
   std::string form = fmt::format("matrices {} {} {} {} {} {} {}", arithmetic_.weight_type,
                                  matrices.count, matrices.columns, matrices.runs,
                                  matrices.run_length, matrices.depth_major, arithmetic_.blocks);
-  // Only int16 weights are packed with their scales applied.
+  // Only int16 weights are packed with their scales applied, so they are not shared.
   if (arithmetic_.weight_type == DType::kInt16) form += fmt::format(" {}", store.bytes());
   ASSIGN_OR_RETURN(weights_, store.Derive<Bytes>(weights, form, [&]() -> StatusOr<Bytes> {
     RETURN_IF_ERROR(store.Reserve(WeightBytes(matrices)));

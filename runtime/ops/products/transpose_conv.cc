@@ -33,7 +33,7 @@ struct Filter {
 
   Geometry geometry() const {
     return {.y = {.taps = y.window()},
-            .x = {.taps = x.window()},
+            .x = {.taps = x.window(), .output = kMaxDimension},
             .in_channels = inputs,
             .out_channels = y.count() * x.count() * outputs,
             .channels = outputs};
