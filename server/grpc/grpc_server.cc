@@ -17,6 +17,7 @@
 #include <utility>
 
 #include "server/grpc/health_watch.h"
+#include "server/grpc/outbox.h"
 #include "server/grpc/stream.h"
 #include "server/grpc/unary.h"
 #include "server/system/files.h"
@@ -34,7 +35,8 @@ constexpr int kWaitingCallsPerMethod = 16;
 
 class Queue final : public EventSource {
  public:
-  explicit Queue(std::unique_ptr<grpc::ServerCompletionQueue> queue) : queue_(std::move(queue)) {}
+  Queue(std::unique_ptr<grpc::ServerCompletionQueue> queue, const SocketGuesser& sockets)
+      : queue_(std::move(queue)), outbox_(sockets) {}
 
   // Frees the RPCs that were waiting for calls. The server must have shut down, but still exist.
   void Close() {
@@ -44,7 +46,11 @@ class Queue final : public EventSource {
 
   grpc::ServerCompletionQueue* get() const { return queue_.get(); }
 
-  void Wait() override { Handle(gpr_inf_future(GPR_CLOCK_MONOTONIC)); }
+  void Wait() override {
+    Flush();
+    Handle(gpr_inf_future(GPR_CLOCK_MONOTONIC));
+  }
+  void Flush() override { outbox_.Flush(); }
   bool Poll() override { return Handle(gpr_inf_past(GPR_CLOCK_MONOTONIC)); }
   void Wake() override {
     if (!alarm_set_.exchange(true)) alarm_.Set(get(), gpr_inf_past(GPR_CLOCK_MONOTONIC), &woken_);
@@ -61,6 +67,7 @@ class Queue final : public EventSource {
   void OnWoken(bool /*ok*/) { alarm_set_ = false; }
 
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  Outbox outbox_;
   grpc::Alarm alarm_;
   std::atomic<bool> alarm_set_ = false;
   Tag woken_ = Tag::To<&Queue::OnWoken>(this);
@@ -182,7 +189,7 @@ class Server final : public GrpcServer {
     acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, credentials);
     for (int index = 0; index < backend_.options.threads; ++index) {
-      queues_.push_back(std::make_unique<Queue>(builder.AddCompletionQueue()));
+      queues_.push_back(std::make_unique<Queue>(builder.AddCompletionQueue(), guesser_));
     }
     const std::vector<Method> methods = AddMethods();
     for (auto& [name, service] : services_) builder.RegisterService(&service);
@@ -210,6 +217,7 @@ class Server final : public GrpcServer {
       close(socket);
       return;
     }
+    guesser_.Note(socket);
     tls::ExternalConnectionAcceptor::NewConnectionParameters connection;
     connection.fd = socket;
     acceptor_->HandleNewConnection(&connection);
@@ -254,6 +262,7 @@ class Server final : public GrpcServer {
 
   Backend& backend_;
   std::map<std::string, RawService> services_;
+  SocketGuesser guesser_;
   Streams streams_;
   HealthWatchers watchers_;
   std::vector<std::unique_ptr<Queue>> queues_;

@@ -6,6 +6,7 @@
 
 #include "server/codec/infer.h"
 #include "server/codec/predict.h"
+#include "server/grpc/outbox.h"
 
 namespace tflserve::server {
 namespace {
@@ -70,6 +71,9 @@ class InferenceRpc final : public UnaryRpc, Call {
       : UnaryRpc(post), Call(protocol, post.backend->options.max_request_bytes) {}
 
  private:
+  // A larger reply is worth a packet of its own.
+  static constexpr size_t kLargestHeld = 16 << 10;
+
   bool is_predict() const { return request.protocol == Protocol::kTensorFlowServing; }
 
   void Handle(ByteRun message) override {
@@ -93,7 +97,12 @@ class InferenceRpc final : public UnaryRpc, Call {
     return OkStatus();
   }
 
-  void Finish(const Status& status) override { Send(status, std::move(reply_)); }
+  void Finish(const Status& status) override {
+    if (!status.ok() || reply_.size() > kLargestHeld) return Send(status, std::move(reply_));
+    Outbox::Put(context_, Tag::To<&InferenceRpc::SendReply>(this));
+  }
+
+  void SendReply(bool /*ok*/) { Send(OkStatus(), std::move(reply_)); }
   std::string TraceId() const override { return TraceIdOf(context_); }
 
   std::string reply_;

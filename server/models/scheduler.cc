@@ -16,6 +16,8 @@ namespace {
 
 // Less work than this is done sooner than another worker wakes.
 constexpr auto kWorthSharing = std::chrono::microseconds(50);
+// Replies are sent together if that holds none of them up for longer than this.
+constexpr auto kLongestHold = std::chrono::microseconds(50);
 // A flood of events must not keep the calls in hand from running.
 constexpr int kMostEventsAtOnce = 256;
 
@@ -108,11 +110,17 @@ class Scheduler::Worker {
     Clock::time_point now = Clock::now();
     const Clock::time_point until = now + kSlice;
     lane->DropAbandoned(now);
+    Clock::time_point flushed = now;
     do {
+      if (now + lane->CostOf(1) > flushed + kLongestHold) {
+        events_.Flush();
+        flushed = now;
+      }
       lane->TopUp(FairShare(*lane));
       ShareOut(lane);
       now = lane->Advance(until, &scheduler_.crew_);
     } while (now < until && pool.startable() > 0);
+    events_.Flush();
     lane->AdvanceOvertime(&scheduler_.crew_);
   }
 

@@ -20,6 +20,8 @@ class EventSource {
   virtual void Wait() = 0;
   // Handles one event if one is ready, and says whether one was.
   virtual bool Poll() = 0;
+  // Sends the replies that this thread has made. Until then, or the next Wait, they may be held.
+  virtual void Flush() = 0;
   // Makes the current or the next Wait return. Any thread may call it.
   virtual void Wake() = 0;
 };
