@@ -32,6 +32,7 @@ constexpr Pass kSimplifications[] = {
     {"compressed tables", GatherBeforeDequantize},
     {"constant folding", FoldConstants},
     {"reshapes and transposes", MergeLayoutChanges},
+    {"kept dimensions", KeepReducedDimensions},
     {"identities", RemoveIdentities},
     {"common subexpressions", MergeCommonNodes},
     {"matrix products", SimplifyMatrixProducts},

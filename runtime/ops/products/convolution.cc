@@ -19,6 +19,11 @@ struct Link {
   Shape filter;         // Likewise empty.
 };
 
+// Kernels work along rows, so a single column is run as a single row, which has the same bytes.
+Shape Turned(const Shape& shape, bool sideways) {
+  return sideways && shape.rank() == 4 ? Shape{shape[0], shape[2], shape[1], shape[3]} : shape;
+}
+
 // Fills in the channels and the taps.
 Status FitFilter(const Arithmetic& arithmetic, bool depthwise, const Shape& filter,
                  const Shape* bias, int64_t in_channels, Geometry& g) {
@@ -52,7 +57,7 @@ int64_t Hint(const Tensor& image, int axis, int64_t otherwise) {
   return image.shape.rank() == 4 && image.shape[axis] > 0 ? image.shape[axis] : otherwise;
 }
 
-StatusOr<Link> MakeLink(const LayerSpec& spec, bool alone, WeightStore& store) {
+StatusOr<Link> MakeLink(const LayerSpec& spec, bool alone, bool sideways, WeightStore& store) {
   const Options& options = *spec.options;
   Link link{.depthwise = spec.op == "DEPTHWISE_CONV_2D",
             .padding_mode = options.Int("padding"),
@@ -61,6 +66,10 @@ StatusOr<Link> MakeLink(const LayerSpec& spec, bool alone, WeightStore& store) {
   Geometry& g = link.packed_for;
   g.y = {.stride = options.Int("stride_h"), .dilation = options.Int("dilation_h")};
   g.x = {.stride = options.Int("stride_w"), .dilation = options.Int("dilation_w")};
+  if (sideways) {
+    std::swap(g.y, g.x);
+    std::ranges::rotate(link.padding, link.padding.begin() + 2);
+  }
   ASSIGN_OR_RETURN(Arithmetic arithmetic,
                    Arithmetic::Of(*spec.input, *spec.weights, link.depthwise ? 3 : 0, spec.bias,
                                   *spec.output, spec.bounds));
@@ -70,7 +79,7 @@ StatusOr<Link> MakeLink(const LayerSpec& spec, bool alone, WeightStore& store) {
 
   if (spec.constant()) {
     // No option says how many groups there are: only the input's channels do.
-    link.filter = spec.weights->shape;
+    link.filter = Turned(spec.weights->shape, sideways);
     const int64_t least = link.filter.Last();
     const int64_t declared = link.depthwise ? least : Hint(*spec.input, 3, least);
     const int64_t in_channels = least > 0 && declared % least == 0 ? declared : least;
@@ -78,8 +87,8 @@ StatusOr<Link> MakeLink(const LayerSpec& spec, bool alone, WeightStore& store) {
                               spec.bias ? &spec.bias->shape : nullptr, in_channels, g));
     RETURN_IF_ERROR(Slide(0, link.padding_mode, 0, 0, g.y));
     RETURN_IF_ERROR(Slide(0, link.padding_mode, 0, 0, g.x));
-    g.y.output = Hint(*spec.output, 1, 64);
-    g.x.output = Hint(*spec.output, 2, 64);
+    g.y.output = Hint(*spec.output, sideways ? 2 : 1, 64);
+    g.x.output = Hint(*spec.output, sideways ? 1 : 2, 64);
     if (alone && !link.depthwise) link.layer = MakeWinogradLayer(arithmetic, g);
   }
   if (link.layer == nullptr)
@@ -110,13 +119,16 @@ struct Convolution {
     std::vector<Link> links;
     int input = 0;
     int addend = kAbsent;
+    bool sideways = false;
 
     static StatusOr<Fixed> Create(NodeSetup& node) {
       ASSIGN_OR_RETURN(const LayerSpecs specs, ReadLayers(node));
-      Fixed fixed{.input = specs.input, .addend = specs.addend};
+      Fixed fixed{.input = specs.input,
+                  .addend = specs.addend,
+                  .sideways = node.options().Flag("sideways")};
       for (const LayerSpec& spec : specs.layers) {
         ASSIGN_OR_RETURN(fixed.links.emplace_back(),
-                         MakeLink(spec, specs.layers.size() == 1, node.weights()));
+                         MakeLink(spec, specs.layers.size() == 1, fixed.sideways, node.weights()));
       }
       return fixed;
     }
@@ -130,7 +142,9 @@ struct Convolution {
 
   static StatusOr<Convolution> Prepare(NodeShapes& node, const Fixed& fixed) {
     RETURN_IF_ERROR(node.ExpectRank(fixed.input, 4, "input"));
-    Shape shape = node.shape(fixed.input);
+    Shape shape = Turned(node.shape(fixed.input), fixed.sideways);
+    if (fixed.sideways && shape[1] != 1)
+      return Invalid("the input is {} wide; expected 1", shape[1]);
     Convolution op{
         .fixed = &fixed, .images = shape[0], .reads_weights = fixed.links[0].filter.rank() == 0};
     op.reads_bias = op.reads_weights && node.has_input(2);
@@ -145,6 +159,7 @@ struct Convolution {
       empty = shape.Count() == 0;
       if (!empty) op.chain.Add(*link.layer, g, link.function, link.asymmetric || g.groups > 1);
     }
+    shape = Turned(shape, fixed.sideways);
     RETURN_IF_ERROR(node.SetOutputShape(0, shape));
     if (fixed.addend != kAbsent) {
       RETURN_IF_ERROR(node.ExpectShape(fixed.addend, shape, "addend"));

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "runtime/kernels/copy.h"
 #include "runtime/ops/products/layer_chain.h"
 #include "runtime/ops/products/layer_spec.h"
 
@@ -31,6 +32,7 @@ struct Filter {
   int64_t outputs = 0;
   int64_t inputs = 0;
 
+  // The width is not known yet, and may be any.
   Geometry geometry() const {
     return {.y = {.taps = y.window()},
             .x = {.taps = x.window(), .output = kMaxDimension},
@@ -224,6 +226,14 @@ struct TransposeConv {
                               x.pad / filter.x.stride * step;
       int64_t phase = x.pad % filter.x.stride;
       for (int64_t left = out[2]; left > 0;) {
+        if (phase == 0 && filter.x.count() == filter.x.stride && left >= filter.x.stride) {
+          const int64_t lines = left / filter.x.stride;
+          CopyGrid(from, to, {}, {lines, step, line}, line);
+          from += lines * step;
+          to += lines * line;
+          left -= lines * filter.x.stride;
+          continue;
+        }
         const int64_t own = std::min(phase, filter.x.count() - 1);
         const int64_t pixels = std::min(left, filter.x.count() - own);
         std::memcpy(to, from + own * pixel, pixels * pixel);

@@ -34,4 +34,8 @@ void MergeLayoutChanges(Editor& edit);
 // A resource variable that is given a constant by an initializer, and never written again.
 void FreezeVariables(GraphEditor& graph);
 
+// PyTorch's converter drops the axis that a normalization reduces, does arithmetic on the result,
+// and puts the axis back. The reduction keeps it instead, which is how the fusions know it.
+void KeepReducedDimensions(Editor& edit);
+
 }  // namespace tflserve

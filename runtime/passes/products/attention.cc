@@ -49,6 +49,7 @@ class Matcher {
     if (softmax == kAbsent) return;
     const float beta = edit_.node(softmax).options.Float("beta");
     members_.push_back(softmax);
+    PostponeReshape();
     const int mix = edit_.SoleReader(result());
     if (!IsPlainProduct(edit_, mix) || edit_.node(mix).inputs[0] != result() || !(scale * beta > 0))
       return;
@@ -84,6 +85,28 @@ class Matcher {
   int OtherOperand(int n) const {
     const std::vector<int>& operands = edit_.node(n).inputs;
     return operands[operands[0] == result() ? 1 : 0];
+  }
+
+  // PyTorch's converter drops leading ones between the softmax and the product. They are dropped
+  // after the product instead.
+  void PostponeReshape() {
+    const int reshape = Next("RESHAPE");
+    if (reshape == kAbsent) return;
+    const int flat = edit_.node(reshape).outputs[0];
+    const int mix = edit_.SoleReader(flat);
+    if (!IsPlainProduct(edit_, mix) || !Is(edit_.node(mix), "BATCH_MATMUL")) return;
+    const Node product = edit_.node(mix);
+    const auto before = edit_.facts(result()).shape();
+    const auto after = edit_.facts(flat).shape();
+    const auto out = edit_.facts(product.outputs[0]).shape();
+    if (product.inputs[0] != flat || !before || !after || !out ||
+        *before != after->PaddedTo(before->rank()))
+      return;
+    const int mixed = edit_.AddOp(mix, product.op, {result(), product.inputs[1]},
+                                  product.outputs[0], product.options);
+    const int target = edit_.AddInts({out->rank()}, {out->begin(), out->end()});
+    edit_.Rewrite(mix, {.op = "RESHAPE", .inputs = {mixed, target}, .outputs = product.outputs});
+    edit_.Remove(reshape);
   }
 
   float TakeScale() {

@@ -37,9 +37,11 @@ class Matcher {
     if (const int addend = TakeAddend(layer); addend != kAbsent && addend != input)
       inputs.push_back(addend);
     TakeFunction();
-    if (members_.size() < 2) return;
-    Outline(edit_, members_, IsConvolution(edit_.node(first)) ? "CONV_LAYERS" : "DENSE_LAYER", {},
-            inputs);
+    const bool is_convolution = IsConvolution(edit_.node(first));
+    const bool sideways = is_convolution && IsOneColumn(input);
+    if (members_.size() < 2 && !sideways) return;
+    Outline(edit_, members_, is_convolution ? "CONV_LAYERS" : "DENSE_LAYER",
+            Options().SetInt("sideways", sideways), inputs);
   }
 
  private:
@@ -73,6 +75,15 @@ class Matcher {
            edit_.node(n).options.Int("padding") == static_cast<int>(Padding::kValid) &&
            !edit_.tensor(node.inputs[0]).constant() &&
            edit_.tensor(node.inputs[0]).quantization == edit_.tensor(node.outputs[0]).quantization;
+  }
+
+  // Whether the image and all the filters are one pixel wide, as in many models of audio.
+  bool IsOneColumn(int input) const {
+    return edit_.facts(input).rank() == 4 && edit_.facts(input).Size(2) == 1 &&
+           std::ranges::all_of(members_, [&](int n) {
+             return edit_.facts(edit_.node(n).outputs[0]).Size(2) == 1 &&
+                    (!IsConvolution(edit_.node(n)) || Weights(n).shape[2] == 1);
+           });
   }
 
   // Takes a layer and its padding, and returns the tensor that they read.

@@ -86,6 +86,14 @@ TEST_F(ProductFusions, WinogradTakesItsResidualInPlace) {
       ElementsAre("CONV_LAYERS"));
 }
 
+TEST_F(ProductFusions, AColumnRunsAsARow) {
+  const int padded =
+      g_.Op("PAD", {Input({-1, 41, 1, 20}), g_.Constant(I32({4, 2}, {0, 0, 4, 0, 0, 0, 0, 0}))});
+  const int x = Convolve("DEPTHWISE_CONV_2D", padded, {1, 5, 1, 20}, 2, Padding::kValid);
+  EXPECT_THAT(Fused(Convolve("CONV_2D", x, {3, 4, 1, 20}), 1e-5),
+              ElementsAre("CONV_LAYERS", "CONV_LAYERS"));
+}
+
 TEST_F(ProductFusions, AnAddThatBroadcastsStaysApart) {
   EXPECT_THAT(Fused(g_.Op("ADD", {Convolve("CONV_2D", Input({1, 4, 4, 3}), {5, 1, 1, 3}),
                                   Input({1, 4, 1, 5})}),
@@ -107,6 +115,24 @@ TEST_F(ProductFusions, MaskedAttentionWithSharedKeysIsOneStep) {
   EXPECT_THAT(
       Fused(g_.Op("BATCH_MATMUL", {g_.Op("SOFTMAX", {masked}, {{"beta", 1.5}}), memory}), 1e-5),
       ElementsAre("ATTENTION"));
+}
+
+TEST_F(ProductFusions, ABlockAsPyTorchSpellsItIsAttentionAndANorm) {
+  const auto reshape = [&](int t, const std::vector<double>& shape) {
+    return g_.Op("RESHAPE", {t, g_.Constant(I32({std::ssize(shape)}, shape))});
+  };
+  const auto mean = [&](int t) { return g_.Op("MEAN", {t, g_.Constant(I32({2}, {0, 2}))}); };
+  const int scores = g_.Op("BATCH_MATMUL", {Input({1, 6, 8}), Input({1, 8, 6})});
+  const int weights =
+      g_.Op("SOFTMAX", {g_.Op("ADD", {scores, Input({1, 1, 6, 6})})}, {{"beta", 1.0}});
+  const int x = g_.Op("BATCH_MATMUL", {reshape(weights, {1, 6, 6}), Input({1, 6, 8})});
+  const int centre = mean(x);
+  const int variance = mean(g_.Op("SQUARED_DIFFERENCE", {x, reshape(centre, {1, 6, 1})}));
+  const int scale = g_.Op("RSQRT", {g_.Op("ADD", {variance, g_.Constant(F32({}, {1e-5}))})});
+  const int shift = g_.Op("SUB", {g_.Constant(F32({}, {0})), g_.Op("MUL", {scale, centre})});
+  const int normed =
+      g_.Op("ADD", {g_.Op("MUL", {x, reshape(scale, {1, 6, 1})}), reshape(shift, {1, 6, 1})});
+  EXPECT_THAT(Fused(normed, 1e-5), ElementsAre("ATTENTION", "RESHAPE", "LAYER_NORM"));
 }
 
 TEST_F(ProductFusions, AttentionMayStartWithFullyConnected) {
