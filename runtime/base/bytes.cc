@@ -7,11 +7,13 @@
 #include <new>
 
 #include "runtime/base/arithmetic.h"
+#include "runtime/base/poison.h"
 
 namespace tflserve {
 namespace {
 
-constexpr size_t kLeastMapped = size_t{128} << 10;
+// AddressSanitizer guards only what comes from its own allocator.
+constexpr size_t kLeastMapped = kPoisons ? SIZE_MAX : size_t{128} << 10;
 constexpr size_t kPage = size_t{64} << 10;  // A multiple of every page size in use.
 constexpr size_t kHugePage = size_t{2} << 20;
 

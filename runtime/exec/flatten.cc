@@ -18,6 +18,23 @@ Values Concatenated(Values first, const Values& second) {
   return first;
 }
 
+// Names, scales and options are copied with each use. So many bytes of them count as an operand.
+constexpr size_t kBytesPerOperand = 512;
+
+size_t Bulk(const Tensor& tensor) {
+  const size_t per_scale = sizeof(float) + sizeof(int64_t);
+  return (tensor.name.size() + tensor.quantization.scales.size() * per_scale) / kBytesPerOperand;
+}
+
+size_t Bulk(const Node& node) {
+  size_t bytes = node.custom_options.size() + node.intermediates.size() * sizeof(int);
+  for (const auto& [name, value] : node.options.entries()) {
+    bytes += node.options.Text(name).size() + node.options.Ints(name).size_bytes() +
+             node.options.Floats(name).size_bytes();
+  }
+  return bytes / kBytesPerOperand;
+}
+
 class Flattener {
  public:
   Flattener(Compilation& compilation, std::span<const int> state)
@@ -28,7 +45,9 @@ class Flattener {
 
   StatusOr<std::unique_ptr<const Code>> Flatten(int index, std::span<const int> positions) && {
     const Subgraph& subgraph = graph_.subgraphs[index];
-    RETURN_IF_ERROR(Spend(variables_.all.size()));
+    for (const Variables::Variable& variable : variables_.all) {
+      RETURN_IF_ERROR(Spend(Bulk(variable.initial)));
+    }
     for (const int input : subgraph.inputs)
       code_->inputs.push_back(out_.AddValue(subgraph.tensors[input]));
     const Values arguments = code_->inputs;
@@ -42,6 +61,7 @@ class Flattener {
 
     ASSIGN_OR_RETURN(const Values results, Call(index, arguments));
     for (const int position : positions) code_->outputs.push_back(results[position]);
+    RETURN_IF_ERROR(SpendOnCopies(code_->outputs));
     code_->outputs = Concatenated(code_->outputs, CurrentState());
     for (const int output : code_->outputs) out_.Use(output);
     ReleaseAbsorbed();
@@ -63,6 +83,12 @@ class Flattener {
     if (compilation_.operands <= kMaxOperands) return OkStatus();
     return Unsupported("with its subgraphs inlined, the model has over {} operands, the limit",
                        kMaxOperands);
+  }
+
+  Status SpendOnCopies(const Values& values) {
+    size_t operands = 0;
+    for (const int value : values) operands += 1 + Bulk(out_.tensor(value));
+    return Spend(operands);
   }
 
   StatusOr<int> ValueOf(Frame& frame, int index) {
@@ -112,7 +138,8 @@ class Flattener {
 
   StatusOr<Values> Call(int index, const Values& arguments) {
     const Subgraph& subgraph = graph_.subgraphs[index];
-    RETURN_IF_ERROR(Spend(subgraph.tensors.size() + subgraph.outputs.size()));
+    RETURN_IF_ERROR(Spend(subgraph.inputs.size() + subgraph.outputs.size()));
+    for (const Tensor& tensor : subgraph.tensors) RETURN_IF_ERROR(Spend(Bulk(tensor)));
     Frame frame{index, subgraph, Values(subgraph.tensors.size(), kAbsent)};
     RETURN_IF_ERROR(Within(fmt::format("subgraph {}", index),
                            Bind(frame, subgraph.inputs, arguments, "input")));
@@ -124,7 +151,7 @@ class Flattener {
   }
 
   Status EmitNode(Frame& frame, const Node& node, const std::string& place) {
-    RETURN_IF_ERROR(Spend(node.inputs.size() + node.subgraphs.size()));
+    RETURN_IF_ERROR(Spend(node.inputs.size() + node.subgraphs.size() + Bulk(node)));
     ASSIGN_OR_RETURN(const Values inputs, ValuesOf(frame, node.inputs));
     const OpDef& def = *FindOp(node);
     StatusOr<Values> outputs = Values();
@@ -227,10 +254,12 @@ class Flattener {
   }
 
   // The values at `slots` of `list`, and then those of the state if `with_state`.
-  Values Carried(const Values& list, const std::vector<size_t>& slots, bool with_state) const {
+  StatusOr<Values> Carried(const Values& list, const std::vector<size_t>& slots, bool with_state) {
     Values carried;
     for (const size_t slot : slots) carried.push_back(list[slot]);
-    return with_state ? Concatenated(carried, CurrentState()) : carried;
+    if (with_state) carried = Concatenated(carried, CurrentState());
+    RETURN_IF_ERROR(SpendOnCopies(carried));
+    return carried;
   }
 
   // The reverse of Carried.
@@ -246,7 +275,7 @@ class Flattener {
   }
 
   // Two paths meet with the same types, and with the same handles.
-  Status CheckAlike(const Values& found, const Values& expected, int subgraph) {
+  Status CheckAlike(const Values& found, const Values& expected, int subgraph) const {
     if (found.size() != expected.size()) {
       return Invalid("subgraph {} has {} outputs; expected {}", subgraph, found.size(),
                      expected.size());
@@ -261,7 +290,7 @@ class Flattener {
                            subgraph);
       }
     }
-    return Spend(4 * (found.size() + state_.size()));
+    return OkStatus();
   }
 
   StatusOr<Values> EmitWhile(const Node& node, Values values, const std::string& place) {
@@ -277,7 +306,7 @@ class Flattener {
         slots.push_back(k);
     }
     const bool with_state = MayWriteState(node);
-    const Values initial = Carried(values, slots, with_state);
+    ASSIGN_OR_RETURN(const Values initial, Carried(values, slots, with_state));
     const Values state = AddValuesLike(initial);
     out_.Handover(initial, state, place);
     out_.BeginLoop(state);
@@ -287,13 +316,14 @@ class Flattener {
     if (verdict.size() != 1 || TypeOf(verdict[0]) != DType::kBool) {
       return Invalid("its condition, subgraph {}, must give one bool", node.subgraphs[0]);
     }
-    const Values live = Carried(values, slots, with_state);
+    ASSIGN_OR_RETURN(const Values live, Carried(values, slots, with_state));
     const int exit = out_.Branch(verdict[0], 1, place, live);
 
     out_.BeginConditional();
     ASSIGN_OR_RETURN(const Values next, Call(node.subgraphs[1], values));
     RETURN_IF_ERROR(CheckAlike(next, values, node.subgraphs[1]));
-    out_.Handover(Carried(next, slots, with_state), state, place);
+    ASSIGN_OR_RETURN(const Values carried, Carried(next, slots, with_state));
+    out_.Handover(carried, state, place);
     out_.EndConditional();
     Resume(out_.EndLoop(exit, live), slots, values);
     return values;
@@ -312,6 +342,7 @@ class Flattener {
       const bool last = k + 1 == std::ssize(node.subgraphs);
       const int skip = last ? 0 : out_.Branch(inputs[0], node.op == "IF" ? 1 : k, place);
       out_.BeginConditional();
+      RETURN_IF_ERROR(Spend(before.size()));
       Resume(before, {}, results);
       ASSIGN_OR_RETURN(const Values given, Call(node.subgraphs[k], arguments));
       if (k == 0) {
@@ -319,10 +350,11 @@ class Flattener {
         for (size_t slot = 0; slot < given.size(); ++slot) {
           if (TypeOf(given[slot]) != DType::kResource) slots.push_back(slot);
         }
-        merged = AddValuesLike(Carried(given, slots, with_state));
       }
       RETURN_IF_ERROR(CheckAlike(given, results, node.subgraphs[k]));
-      out_.Handover(Carried(given, slots, with_state), merged, place);
+      ASSIGN_OR_RETURN(const Values carried, Carried(given, slots, with_state));
+      if (k == 0) merged = AddValuesLike(carried);
+      out_.Handover(carried, merged, place);
       out_.EndConditional();
       ends.push_back(out_.Jump());
       if (!last) out_.Land(skip);

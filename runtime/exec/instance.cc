@@ -30,8 +30,7 @@ void RunShared(std::span<Machine*> waiting, int64_t& fuel, Crew* crew) {
 }  // namespace
 
 Instance::Instance(std::shared_ptr<const Program> program, const InstanceOptions& options)
-    : program_(std::move(program)),
-      machine_(std::make_unique<Machine>(options.max_bytes, options.budget)) {}
+    : program_(std::move(program)), machine_(std::make_unique<Machine>(options)) {}
 
 Instance::~Instance() = default;
 

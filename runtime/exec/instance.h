@@ -24,6 +24,9 @@ struct InstanceOptions {
   // If set, working memory is drawn from it, and a call for which it has too little left fails with
   // UNAVAILABLE. It must outlive the instance.
   MemoryBudget* budget = nullptr;
+  // An operator cannot be interrupted, so one that would do more work than this, as
+  // NodeShapes::SetWork counts it, fails with RESOURCE_EXHAUSTED. It is about a minute on one core.
+  int64_t max_step_work = int64_t{1} << 43;
 };
 
 struct InputShape {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "runtime/base/poison.h"
+
 namespace tflserve {
 namespace {
 
@@ -24,6 +26,9 @@ Status Machine::Start(std::shared_ptr<const Plan> plan) {
 
 Status Machine::Rewind(bool same_plan) {
   loop_trips_ = 0;
+  if (const Step& step = *plan_->heaviest; step.work > max_step_work_) {
+    return End(Within(step.instruction->place, TooMuchWork(step.work)));
+  }
   status_ = arena_.Bind(plan_->layout, same_plan);
   step_ = status_.ok() ? plan_->steps.data() : nullptr;
   return status_;
@@ -89,6 +94,12 @@ void* Machine::PreparedOf(const Step& step) {
          plan_->prepared_offsets[step.dynamic_index];
 }
 
+Status Machine::TooMuchWork(int64_t work) const {
+  return Error(absl::StatusCode::kResourceExhausted,
+               "it would take {} operations at a stretch; the limit is {}, so use smaller shapes",
+               work, max_step_work_);
+}
+
 Status Machine::Prepare(const Step& step) {
   DynamicStep& state = dynamic_steps_[step.dynamic_index];
   uint64_t changes = 0;
@@ -134,6 +145,7 @@ Status Machine::PrepareAgain(const Step& step, DynamicStep& state) {
     state.runs |= step.run != nullptr && (count > 0 || !HasFixedWidth(type));
   }
   const NodeShapes::Needs& needs = node.needs();
+  if (state.runs && needs.work > max_step_work_) return TooMuchWork(needs.work);
   if (needs.read_values) state.input_changes = DynamicStep::kStale;
   state.in_place = needs.in_place & step.may_take;
   state.scratch_bytes = needs.scratch_bytes;
@@ -175,14 +187,31 @@ void Machine::HandOver(const Step& step) {
   }
 }
 
+void Machine::ExposeOnly(const Step& step, const Address* inputs) {
+  arena_.Seal();
+  const auto expose = [&](const std::vector<int>& values, const Address* addresses) {
+    for (size_t k = 0; k < values.size(); ++k) {
+      if (values[k] == kAbsent) continue;
+      const bool sized = HasFixedWidth(plan_->code->values[values[k]].tensor.type);
+      arena_.Expose(addresses[k],
+                    sized ? BytesOf(values[k]).size() : arena_.blocks()[addresses[k].block].size);
+    }
+  };
+  expose(step.instruction->inputs, inputs);
+  expose(step.instruction->outputs, step.outputs);
+  arena_.Expose({step.scratch_block}, arena_.blocks()[step.scratch_block].size);
+}
+
 inline Operands Machine::OperandsOf(const Step& step, const Address* inputs, int32_t cost,
                                     Crew* crew) {
+  if constexpr (kPoisons) ExposeOnly(step, inputs);
   const Block& scratch = arena_.blocks()[step.scratch_block];
   return {inputs, step.outputs, arena_.blocks(), &arena_,
           Workspace{scratch.data, scratch.size, cost >= kLeastSharedCost ? crew : nullptr}};
 }
 
 Machine::Stop Machine::Fail(const Step& step, const Status& failure) {
+  if constexpr (kPoisons) arena_.Unseal();
   End(Within(step.instruction->place, failure));
   return Stop::kDone;
 }
@@ -234,6 +263,7 @@ Machine::Stop Machine::Go(int64_t& fuel, bool stop_at_shared_weights, Crew* crew
         step_ = nullptr;
         return Stop::kDone;
     }
+    if constexpr (kPoisons) arena_.Unseal();
     fuel -= step.cost;
   } while (fuel > 0 || step_->kind == Step::Kind::kEnd);
   return Stop::kOutOfFuel;
@@ -248,6 +278,7 @@ Lane Machine::lane(Crew* crew) {
 }
 
 void Machine::FinishShared(int64_t& fuel) {
+  if constexpr (kPoisons) arena_.Unseal();
   fuel -= step_->kind == Step::Kind::kRun ? step_->cost : dynamic_steps_[step_->dynamic_index].cost;
   ++step_;
 }

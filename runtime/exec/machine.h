@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/exec/instance.h"
 #include "runtime/exec/plan.h"
 #include "runtime/exec/signature.h"
 #include "runtime/memory/arena.h"
@@ -21,7 +22,8 @@ class Machine {
     kAtSharedWeights,  // The step is prepared: run lane(), then call FinishShared.
   };
 
-  Machine(int64_t max_bytes, MemoryBudget* budget) : arena_(max_bytes, budget) {}
+  explicit Machine(const InstanceOptions& options)
+      : arena_(options.max_bytes, options.budget), max_step_work_(options.max_step_work) {}
 
   // Starts a call, whose inputs are then to be written.
   Status Start(std::shared_ptr<const Plan> plan);
@@ -75,15 +77,18 @@ class Machine {
   std::span<std::byte> BytesOf(int value) const;
   void* PreparedOf(const Step& step);
 
+  Status TooMuchWork(int64_t work) const;
   Status Prepare(const Step& step);
   Status PrepareAgain(const Step& step, DynamicStep& state);
   Status MakeRoom(const Step& step, const DynamicStep& state);
   void HandOver(const Step& step);
   Operands OperandsOf(const Step& step, const Address* inputs, int32_t cost, Crew* crew);
+  void ExposeOnly(const Step& step, const Address* inputs);
   Stop Fail(const Step& step, const Status& failure);
 
   std::shared_ptr<const Plan> plan_;
   Arena arena_;
+  const int64_t max_step_work_;
   const Step* step_ = nullptr;
   Status status_;
   int64_t loop_trips_ = 0;

@@ -33,6 +33,7 @@ class StepMaker {
       if (step.kind != Step::Kind::kBranch && step.kind != Step::Kind::kJump) continue;
       step.target = &plan_.steps[step_at[step.instruction->target]];
     }
+    plan_.heaviest = &*std::ranges::max_element(plan_.steps, {}, &Step::work);
     // Lockstep takes an arena for each call, so it has to save a good share of the time.
     const bool worth_it = shared_time_ > 0.2 * total_time_ && shared_time_ > 500;
     plan_.lockstep_width = worth_it ? kMaxLockstep : 1;
@@ -143,7 +144,7 @@ class StepMaker {
 
 int32_t EstimateCost(int64_t work, int64_t bytes) {
   const int64_t time = work / kWorkPerNanosecond + bytes / kBytesPerNanosecond;
-  return kStepOverhead + static_cast<int32_t>(std::min<int64_t>(time, INT32_MAX / 2));
+  return kStepOverhead + static_cast<int32_t>(std::min<int64_t>(time, INT32_MAX / 4));
 }
 
 StatusOr<std::shared_ptr<const Plan>> Plan::Make(const Code& code,

@@ -76,6 +76,7 @@ struct Plan {
   // Where each kPrepareAndRun step keeps its operator in an instance, and then the total.
   std::vector<size_t> prepared_offsets = {0};
   int lockstep_width = 1;
+  const Step* heaviest = nullptr;  // The step with the most work.
 
   std::pmr::monotonic_buffer_resource memory;  // What the steps point to.
 };

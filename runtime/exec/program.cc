@@ -46,19 +46,21 @@ State StateOf(const Variables& variables, std::span<const int> indices) {
   return state;
 }
 
-StatusOr<State> RunInitializer(const Code& code, const State& before, int64_t max_bytes) {
+StatusOr<State> RunInitializer(const Code& code, const State& before, int64_t max_bytes,
+                               Clock::time_point deadline) {
   std::vector<Shape> shapes;
   shapes.reserve(before.variables.size());
   for (const State::Variable& variable : before.variables) shapes.push_back(variable.shape);
   ASSIGN_OR_RETURN(auto plan, Plan::Make(code, shapes));
-  Machine machine(max_bytes, nullptr);
+  Machine machine({.max_bytes = max_bytes});
   RETURN_IF_ERROR(machine.Start(std::move(plan)));
   RETURN_IF_ERROR(machine.LoadState(before));
-  const auto deadline = std::chrono::steady_clock::now() + kInitializerTimeLimit;
-  for (int64_t fuel = 0; machine.Go(fuel = 1'000'000, false, nullptr) != Machine::Stop::kDone;) {
-    if (std::chrono::steady_clock::now() > deadline) {
+  while (!machine.done()) {
+    if (Clock::now() > deadline) {
       return Invalid("it has run for {} seconds, the limit", kInitializerTimeLimit.count());
     }
+    int64_t fuel = 1'000'000;
+    machine.Go(fuel, false, nullptr);
   }
   RETURN_IF_ERROR(machine.status());
   return machine.SaveState(shapes.size());
@@ -68,12 +70,14 @@ StatusOr<State> RunInitializer(const Code& code, const State& before, int64_t ma
 Status Initialize(Compilation& compilation, Variables& variables, int64_t max_bytes) {
   std::vector<int> all(variables.all.size());
   std::iota(all.begin(), all.end(), 0);
+  const Clock::time_point deadline = Clock::now() + kInitializerTimeLimit;
   for (const int subgraph : variables.initializers) {
     if (!compilation.graph.subgraphs[subgraph].inputs.empty()) {
       return Invalid("subgraph {} has inputs; expected none", subgraph);
     }
     ASSIGN_OR_RETURN(const auto code, Flatten(compilation, subgraph, {}, all));
-    ASSIGN_OR_RETURN(const State after, RunInitializer(*code, StateOf(variables, all), max_bytes));
+    ASSIGN_OR_RETURN(const State after,
+                     RunInitializer(*code, StateOf(variables, all), max_bytes, deadline));
     for (const int index : all) {
       variables.all[index].initial.shape = after.variables[index].shape;
       variables.all[index].initial.data = after.variables[index].data;
@@ -116,13 +120,13 @@ StatusOr<std::shared_ptr<const Program>> Program::Compile(Graph graph, int64_t m
   const std::shared_ptr<Program> program(new Program);
   program->initial_state_ = StateOf(variables, state);
   for (const GraphSignature& signature : graph.signatures) {
-    ASSIGN_OR_RETURN(program->signatures_.emplace_back(),
-                     SignatureOf(signature, graph.subgraphs[signature.subgraph]));
     std::vector<int> positions;
     positions.reserve(signature.outputs.size());
     for (const auto& output : signature.outputs) positions.push_back(output.position);
     ASSIGN_OR_RETURN(program->code_.emplace_back(),
                      Flatten(compilation, signature.subgraph, positions, state));
+    ASSIGN_OR_RETURN(program->signatures_.emplace_back(),
+                     SignatureOf(signature, graph.subgraphs[signature.subgraph]));
   }
   RETURN_IF_ERROR(weights.Reserve(ConstantBytes(program->code_) + program->initial_state_.bytes()));
   program->weight_bytes_ = weights.bytes();

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "runtime/base/disjoint_sets.h"
+#include "runtime/base/poison.h"
 #include "runtime/memory/planner.h"
 
 namespace tflserve {
@@ -280,7 +281,9 @@ class Assigner {
     for (int k = 0; k < std::ssize(buffers_); ++k) {
       if (buffers_[k].kind != kind || buffers_[k].parent != kAbsent) continue;
       found.first.push_back(k);
-      found.second.push_back({buffers_[k].size, buffers_[k].first, buffers_[k].last});
+      const int64_t size = buffers_[k].size;
+      found.second.push_back(
+          {size > 0 ? size + kRedZoneBytes : 0, buffers_[k].first, buffers_[k].last});
     }
     return found;
   }

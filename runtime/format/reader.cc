@@ -62,6 +62,9 @@ StatusOr<Node> ReadNode(Container& container, const file::Operator& stored, size
   RETURN_IF_ERROR(CheckIndices(node.intermediates, 0, tensor_count));
   // An output may become a tensor of its own.
   container.Charge(ReadOptionTable(stored, node) + (1 + node.outputs.size()) * sizeof(Tensor) / 4);
+  // Each operand is matched with each subgraph's.
+  container.Charge(node.subgraphs.size() * (node.inputs.size() + node.outputs.size()) *
+                   sizeof(int));
 
   ASSIGN_OR_RETURN(auto custom,
                    container.Range(stored.custom_options_offset(), stored.custom_options_size()));

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "runtime/base/arithmetic.h"
+
 namespace tflserve {
 namespace {
 
@@ -36,7 +38,7 @@ class Expander {
       extents.push_back(block);
       strides.push_back(int64_t{strides[axis]});
       extents[axis] /= block;
-      strides[axis] *= block;
+      strides[axis] = SaturatingMul(strides[axis], block);  // Any block tiles an empty axis.
     }
     for (const int32_t dimension : sparsity_.traversal_order) {
       extents_.push_back(extents[dimension]);

@@ -4,6 +4,7 @@
 
 #include "runtime/base/arithmetic.h"
 #include "runtime/base/bytes.h"
+#include "runtime/base/poison.h"
 
 namespace tflserve {
 namespace {
@@ -105,6 +106,24 @@ void Arena::Release() {
 void Arena::Fill(std::byte value) {
   std::fill_n(whole_.data, whole_.capacity, value);
   for (const Block& block : growing()) std::fill_n(block.data, block.capacity, value);
+}
+
+void Arena::Seal() {
+  Poison(whole_.data, whole_.capacity);
+  for (const Block& block : growing()) Poison(block.data, block.capacity);
+}
+
+void Arena::Expose(const Address& address, size_t size) const {
+  const Block& block = blocks_[address.block];
+  const bool in_whole = block.data >= whole_.data && block.data < whole_.data + whole_.capacity;
+  const size_t room = in_whole ? block.size : block.capacity;  // None for a constant.
+  if (address.offset >= room) return;
+  Unpoison(block.data + address.offset, std::min(size, room - address.offset));
+}
+
+void Arena::Unseal() {
+  Unpoison(whole_.data, whole_.capacity);
+  for (const Block& block : growing()) Unpoison(block.data, block.capacity);
 }
 
 }  // namespace tflserve

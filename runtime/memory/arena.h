@@ -58,6 +58,11 @@ class Arena {
   // Overwrites all of it. Tests use this to show that no output depends on what was there.
   void Fill(std::byte value);
 
+  // For AddressSanitizer: after Seal, and until Unseal, only what is exposed may be touched.
+  void Seal();
+  void Expose(const Address& address, size_t size) const;
+  void Unseal();
+
  private:
   Status Grow(size_t index, int64_t size, Contents contents);
   StatusOr<Block> Allocate(int64_t capacity);

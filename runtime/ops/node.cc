@@ -1,5 +1,6 @@
 #include "runtime/ops/node.h"
 
+#include "runtime/base/poison.h"
 #include "runtime/memory/arena.h"
 
 namespace tflserve {
@@ -70,6 +71,7 @@ Status NodeShapes::ExpectShape(int k, const Shape& expected, std::string_view ro
 
 StatusOr<std::byte*> Operands::Resize(int k, int64_t bytes) const {
   RETURN_IF_ERROR(arena_->Resize(outputs_[k].block, bytes, Arena::Contents::kKeep));
+  if constexpr (kPoisons) arena_->Expose(outputs_[k], bytes);
   return Out(k);
 }
 

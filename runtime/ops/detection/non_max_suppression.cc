@@ -6,6 +6,7 @@
 
 #include "runtime/ops/detection/boxes.h"
 #include "runtime/ops/op.h"
+#include "runtime/ops/work.h"
 
 namespace tflserve {
 namespace {
@@ -52,7 +53,7 @@ struct NonMaxSuppression {
     for (int k = 0; k < count_output; ++k) RETURN_IF_ERROR(node.SetOutputShape(k, {most_picks}));
     RETURN_IF_ERROR(node.SetOutputShape(count_output, {}));
     node.SetScratch(boxes * sizeof(Candidate));
-    node.SetWork(SaturatingMul(16 * boxes, std::min(boxes, most_picks)));
+    node.SetWork(ScalarWork(boxes * std::min(boxes, most_picks)));
     return NonMaxSuppression{boxes, most_picks, node.has_input(kSigma)};
   }
 

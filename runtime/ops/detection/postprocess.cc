@@ -12,6 +12,7 @@
 #include "runtime/ops/detection/boxes.h"
 #include "runtime/ops/op.h"
 #include "runtime/ops/quantization.h"
+#include "runtime/ops/work.h"
 
 namespace tflserve {
 namespace {
@@ -153,6 +154,9 @@ StatusOr<PostProcess> PostProcess::Prepare(NodeShapes& node, const Fixed& fixed)
   RETURN_IF_ERROR(node.SetOutputShape(kOutCount, {1}));
   node.SetScratch(op.DetectionRoom() * sizeof(Detection) + op.anchors * sizeof(Candidate) +
                   fixed.classes * sizeof(int32_t));
+  // At worst, each anchor is compared with each box that is kept.
+  node.SetWork(ScalarWork(SaturatingMul(op.anchors * (fixed.by_class ? fixed.classes : 1),
+                                        std::min(fixed.most_boxes, op.anchors))));
   return op;
 }
 

@@ -113,6 +113,9 @@ struct TopK {
 
 // The distinct values in the order in which they appear, and each element's place among them.
 struct Unique {
+  static constexpr int64_t kMostCountingSlots = 1 << 22;
+  static constexpr int64_t kLongest = 1 << 26;
+
   int64_t length;
   DType type, index_type;
 
@@ -123,18 +126,21 @@ struct Unique {
   }
 
   // Calls `visit(i, first)` with the first position that holds each element's value. NaN equals
-  // nothing. The hash is salted, so no request can make the probing quadratic.
-  void FindFirsts(const std::byte* data, std::span<int32_t> slots,
+  // nothing. The hash is salted, so no request can make the probing quadratic. It also deals the
+  // values out to `parts`, a power of two, and only those of one part are visited.
+  void FindFirsts(const std::byte* data, std::span<int32_t> slots, size_t part, size_t parts,
                   absl::FunctionRef<void(int64_t, int64_t)> visit) const {
     constexpr int32_t kFree = -1;
     std::ranges::fill(slots, kFree);
     WithElements(data, type, [&](const auto* values) {
       for (int32_t i = 0; i < length; ++i) {
         if (std::isnan(values[i])) {
-          visit(i, i);
+          if (part == 0) visit(i, i);
           continue;
         }
-        size_t slot = absl::Hash<int64_t>()(OrderKey(values[i])) & (slots.size() - 1);
+        const size_t hash = absl::Hash<int64_t>()(OrderKey(values[i]));
+        if ((hash >> 48 & (parts - 1)) != part) continue;
+        size_t slot = hash & (slots.size() - 1);
         while (slots[slot] != kFree && values[slots[slot]] != values[i]) {
           slot = (slot + 1) & (slots.size() - 1);
         }
@@ -144,18 +150,26 @@ struct Unique {
     });
   }
 
-  // There is no scratch yet, so counting the values of a long input has to allocate.
+  // There is no scratch yet, so counting the values of a long input has to allocate. That memory
+  // is in no budget, so a very long one is counted a part at a time.
   int64_t CountDistinct(const std::byte* data) const {
     std::array<int32_t, 1024> few;
-    std::vector<int32_t> many(slot_count() > std::ssize(few) ? slot_count() : 0);
+    const int64_t size = std::min(slot_count(), kMostCountingSlots);
+    std::vector<int32_t> many(size > std::ssize(few) ? size : 0);
+    const int64_t parts = slot_count() / size;
     int64_t count = 0;
-    FindFirsts(data, std::span(many.empty() ? few.data() : many.data(), slot_count()),
-               [&](int64_t i, int64_t first) { count += i == first ? 1 : 0; });
+    for (int64_t part = 0; part < parts; ++part) {
+      FindFirsts(data, std::span(many.empty() ? few.data() : many.data(), size), part, parts,
+                 [&](int64_t i, int64_t first) { count += i == first ? 1 : 0; });
+    }
     return count;
   }
 
   static StatusOr<Unique> Prepare(NodeShapes& node) {
     RETURN_IF_ERROR(node.ExpectRank(0, 1, "input"));
+    if (node.shape(0)[0] > kLongest) {
+      return Unsupported("the input has {} elements; the limit is {}", node.shape(0)[0], kLongest);
+    }
     ASSIGN_OR_RETURN(const TensorView in, node.Values(0));
     const Unique op{in.shape[0], in.type, node.output(1).type};
     RETURN_IF_ERROR(node.SetOutputShape(0, {op.CountDistinct(in.bytes.data())}));
@@ -168,7 +182,7 @@ struct Unique {
     const int64_t width = ByteWidth(type);
     const Indices places(io.Out(1), index_type);
     int64_t count = 0;
-    FindFirsts(io.In(0), std::span(io.Scratch<int32_t>(), slot_count()),
+    FindFirsts(io.In(0), std::span(io.Scratch<int32_t>(), slot_count()), 0, 1,
                [&](int64_t i, int64_t first) {
                  StoreIndex(io.Out(1), index_type, i, i == first ? count : places[first]);
                  if (i == first)

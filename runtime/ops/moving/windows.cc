@@ -5,6 +5,7 @@
 #include "runtime/ops/moving/indices.h"
 #include "runtime/ops/moving/padding.h"
 #include "runtime/ops/moving/writer.h"
+#include "runtime/ops/work.h"
 
 namespace tflserve {
 namespace {
@@ -261,7 +262,7 @@ struct WindowReduction {
     }
     ASSIGN_OR_RETURN(target, Target::Prepare(node, out));
     if (target.count == 0) return OkStatus();
-    node.SetWork(SaturatingMul(target.count, window.Count()));
+    node.SetWork(ScalarWork(SaturatingMul(target.count, window.Count())));
 
     // A long row of outputs is the innermost loop, since its elements do not wait for each other.
     const int outer = out.Last() >= std::max<int64_t>(window.Last(), 4) ? in.rank() - 1 : in.rank();

@@ -163,7 +163,10 @@ int64_t LayerChain::Work() const {
   int64_t work = 0;
   for (int k = 0; k < count_; ++k) {
     const Geometry& g = stages_[k].geometry;
-    work += SaturatingMul(2 * OutputCount(g), g.y.taps * g.x.taps * g.group_channels());
+    // With a wide dilation, padding each strip takes far longer than the arithmetic.
+    const LayerNeeds& needs = stages_[k].needs;
+    work += std::max(SaturatingMul(2 * OutputCount(g), g.y.taps * g.x.taps * g.group_channels()),
+                     SaturatingMul(g.y.output / needs.strip, needs.temporary_bytes));
   }
   return work;
 }

@@ -7,6 +7,7 @@
 #include "runtime/format/flex_options.h"
 #include "runtime/ops/op.h"
 #include "runtime/ops/weight_store.h"
+#include "runtime/ops/work.h"
 
 namespace tflserve {
 namespace {
@@ -43,7 +44,8 @@ struct Mfcc {
     const Mfcc op{&fixed, in.Count(0, 2), in[2]};
     node.SetScratch(op.bins * sizeof(Share) +
                     (fixed.filters + 2 + fixed.coefficients) * sizeof(double));
-    node.SetWork(SaturatingMul(op.frames, 8 * op.bins + 2 * fixed.filters * fixed.coefficients));
+    node.SetWork(
+        ScalarWork(SaturatingMul(op.frames, op.bins + fixed.filters * fixed.coefficients)));
     return op;
   }
 

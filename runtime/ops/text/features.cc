@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "runtime/ops/op.h"
+#include "runtime/ops/work.h"
 
 namespace tflserve {
 namespace {
@@ -135,7 +136,7 @@ struct LshProjection {
                            .dense = kind == kDense};
     RETURN_IF_ERROR(node.SetOutputShape(0, {op.dense ? seeds.Count() : op.functions}));
     node.SetScratch(sizeof(float) + op.row_bytes);
-    node.SetWork(SaturatingMul(seeds.Count(), bytes + 32 * op.rows));
+    node.SetWork(ScalarWork(SaturatingMul(seeds.Count(), bytes / 8 + 16 * op.rows)));
     return op;
   }
 
