@@ -3,6 +3,7 @@
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build_dir=$root/build
 
 # So that checkouts in different folders share the compiler cache.
 export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
@@ -23,16 +24,31 @@ job_count() {
 # Usage: configure [CMAKE_OPTION...]
 configure() {
   local options=(--log-level=WARNING "$@")
-  if [[ ! -f $root/build/CMakeCache.txt ]]; then
+  if [[ ! -f $build_dir/CMakeCache.txt ]]; then
     options+=(-G Ninja)
     if command -v ccache >/dev/null; then options+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache); fi
   fi
-  cmake -S "$root" -B "$root/build" "${options[@]}" >&2
+  cmake -S "$root" -B "$build_dir" "${options[@]}" >&2
+}
+
+# Usage: configure_sanitized address|thread|coverage
+# From here on, the build is made with clang in a folder of its own.
+configure_sanitized() {
+  local flags="-O1 -gline-tables-only -DNDEBUG" options=()
+  case $1 in
+    address) options=("-DTFLSERVE_SANITIZE=address,undefined" -DTFLSERVE_FUZZ=ON) ;;
+    thread) options=(-DTFLSERVE_SANITIZE=thread) ;;
+    coverage) flags+=" -fprofile-instr-generate -fcoverage-mapping" ;;
+  esac
+  build_dir=$root/build-$1
+  CC=clang CXX=clang++ configure -DTFLSERVE_TESTS=ON -DCMAKE_BUILD_TYPE=None \
+    "-DCMAKE_CXX_FLAGS=$flags" "${options[@]}"
+  export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 TSAN_OPTIONS=halt_on_error=1
 }
 
 # Usage: build TARGET...
 build() {
-  cmake --build "$root/build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(job_count)}" \
+  cmake --build "$build_dir" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(job_count)}" \
     --target "$@" >&2
 }
 

@@ -22,6 +22,8 @@ foreach(folder format exec kernels ops passes tools)
   add_unit_tests(${folder})
 endforeach()
 
+add_subdirectory(fuzz)
+
 set(page ${PROJECT_SOURCE_DIR}/docs/operators.md)
 add_executable(operators_page operators_page.cc)
 target_link_libraries(operators_page tflserve_runtime)

@@ -3,6 +3,8 @@
 #include <flatbuffers/flexbuffers.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <fstream>
 
 #include "runtime/exec/instance.h"
 #include "runtime/exec/machine.h"
@@ -54,6 +56,13 @@ Typed TypeOf(DType type, const Quantization& quantization) {
   Typed typed(type);
   typed.quantization = quantization;
   return typed;
+}
+
+// The tests' models are the fuzzers' seeds: scripts/fuzz names a folder for them.
+void KeepAsSeed(const std::string& file) {
+  static const char* const folder = std::getenv("TFLSERVE_SEEDS");
+  if (folder == nullptr) return;
+  std::ofstream(fmt::format("{}/{:016x}", folder, std::hash<std::string>()(file))) << file;
 }
 
 Outcome RunOnce(Instance& instance, const std::vector<Array>& inputs) {
@@ -177,6 +186,7 @@ SubgraphBuilder GraphBuilder::AddSubgraph() {
 std::string GraphBuilder::Serialize() const {
   StatusOr<std::string> file = SerializeModel(*owned_);
   EXPECT_TRUE(file.ok()) << file.status();
+  if (file.ok()) KeepAsSeed(*file);
   return std::move(file).value_or("");
 }
 
