@@ -5,6 +5,7 @@
 
 #include "runtime/exec/emitter.h"
 #include "runtime/format/sparse.h"
+#include "runtime/graph/bulk.h"
 #include "runtime/ops/state.h"
 #include "runtime/ops/table.h"
 
@@ -16,23 +17,6 @@ using Values = std::vector<int>;
 Values Concatenated(Values first, const Values& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
-}
-
-// Names, scales and options are copied with each use. So many bytes of them count as an operand.
-constexpr size_t kBytesPerOperand = 512;
-
-size_t Bulk(const Tensor& tensor) {
-  const size_t per_scale = sizeof(float) + sizeof(int64_t);
-  return (tensor.name.size() + tensor.quantization.scales.size() * per_scale) / kBytesPerOperand;
-}
-
-size_t Bulk(const Node& node) {
-  size_t bytes = node.custom_options.size() + node.intermediates.size() * sizeof(int);
-  for (const auto& [name, value] : node.options.entries()) {
-    bytes += node.options.Text(name).size() + node.options.Ints(name).size_bytes() +
-             node.options.Floats(name).size_bytes();
-  }
-  return bytes / kBytesPerOperand;
 }
 
 class Flattener {
@@ -79,15 +63,15 @@ class Flattener {
   DType TypeOf(int value) const { return out_.tensor(value).type; }
 
   Status Spend(size_t operands) {
-    compilation_.operands += static_cast<int64_t>(operands) + 1;
-    if (compilation_.operands <= kMaxOperands) return OkStatus();
+    compilation_.operands += static_cast<int64_t>(operands);
+    if (compilation_.operands <= compilation_.max_operands) return OkStatus();
     return Unsupported("with its subgraphs inlined, the model has over {} operands, the limit",
-                       kMaxOperands);
+                       compilation_.max_operands);
   }
 
   Status SpendOnCopies(const Values& values) {
     size_t operands = 0;
-    for (const int value : values) operands += 1 + Bulk(out_.tensor(value));
+    for (const int value : values) operands += Bulk(out_.tensor(value));
     return Spend(operands);
   }
 
@@ -138,8 +122,7 @@ class Flattener {
 
   StatusOr<Values> Call(int index, const Values& arguments) {
     const Subgraph& subgraph = graph_.subgraphs[index];
-    RETURN_IF_ERROR(Spend(subgraph.inputs.size() + subgraph.outputs.size()));
-    for (const Tensor& tensor : subgraph.tensors) RETURN_IF_ERROR(Spend(Bulk(tensor)));
+    RETURN_IF_ERROR(Spend(Bulk(subgraph) + subgraph.outputs.size()));
     Frame frame{index, subgraph, Values(subgraph.tensors.size(), kAbsent)};
     RETURN_IF_ERROR(Within(fmt::format("subgraph {}", index),
                            Bind(frame, subgraph.inputs, arguments, "input")));
@@ -151,7 +134,7 @@ class Flattener {
   }
 
   Status EmitNode(Frame& frame, const Node& node, const std::string& place) {
-    RETURN_IF_ERROR(Spend(node.inputs.size() + node.subgraphs.size() + Bulk(node)));
+    RETURN_IF_ERROR(Spend(node.inputs.size() + node.subgraphs.size()));
     ASSIGN_OR_RETURN(const Values inputs, ValuesOf(frame, node.inputs));
     const OpDef& def = *FindOp(node);
     StatusOr<Values> outputs = Values();
@@ -393,6 +376,12 @@ class Flattener {
 };
 
 }  // namespace
+
+int64_t OperandLimit(const Graph& graph) {
+  int64_t own = 0;
+  for (const Subgraph& subgraph : graph.subgraphs) own += Bulk(subgraph);
+  return std::clamp<int64_t>(32 * own, 250'000, 2'000'000);
+}
 
 StatusOr<std::unique_ptr<const Code>> Flatten(Compilation& compilation, int subgraph,
                                               std::span<const int> output_positions,

@@ -12,8 +12,8 @@
 
 namespace tflserve {
 
-// The most operands in a model once every subgraph is inlined wherever it is called.
-inline constexpr int64_t kMaxOperands = 2'000'000;
+// The most operands that a model may have once every subgraph is inlined wherever it is called.
+int64_t OperandLimit(const Graph& graph);
 
 // What the signatures of one model share while they are compiled.
 struct Compilation {
@@ -22,6 +22,7 @@ struct Compilation {
   WeightStore& weights;
   WeightStore& expanded;  // Dense forms of sparse constants, most of which are dropped again.
   int64_t operands = 0;
+  const int64_t max_operands = OperandLimit(graph);
 };
 
 // Compiles one subgraph, giving its outputs at `output_positions`. The variables in `state` become

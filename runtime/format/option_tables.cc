@@ -177,6 +177,9 @@ StatusOr<OptionTable> WriteOptionTable(const Node& node, flatbuffers::FlatBuffer
     }
   }
   if (layout == nullptr) return OptionTable{};
+  // With a table, it would call subgraph 0.
+  const auto calls = [](const Field* field) { return NamesSubgraph(*field); };
+  if (node.subgraphs.empty() && std::ranges::any_of(layout->fields, calls)) return OptionTable{};
 
   const Options options = WithSubgraphs(node, *layout);
   std::vector<flatbuffers::Offset<void>> offsets;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "runtime/graph/bulk.h"
 #include "runtime/passes/facts/infer.h"
 
 namespace tflserve {
@@ -81,8 +82,8 @@ int64_t StoredBytes(const Graph& graph) {
 
 Allowances::Allowances(const Graph& graph, const PassOptions& options) {
   int64_t nodes = 0;
-  for (const Subgraph& subgraph : graph.subgraphs) nodes += std::ssize(subgraph.nodes);
-  copied_nodes = Allowance(4 * nodes + 20'000);
+  for (const Subgraph& subgraph : graph.subgraphs) nodes += Bulk(subgraph);
+  copied_nodes = Allowance(2 * nodes + 20'000);
   derived_bytes =
       Allowance(std::min(8 * StoredBytes(graph) + (64 << 20), options.max_weight_bytes));
   expanded_weights = Allowance(options.max_weight_bytes);

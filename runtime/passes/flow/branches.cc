@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "runtime/graph/bulk.h"
 #include "runtime/passes/edit/build.h"
 #include "runtime/passes/edit/graph_editor.h"
 #include "runtime/passes/flow/call.h"
@@ -20,6 +21,18 @@ int CertainCallee(const Editor& edit, const Node& node) {
                                                           : node.subgraphs.back();
 }
 
+// Charges for long names, scales and options, beyond the one unit of each node.
+bool SpendOnBulk(const Editor& callee, Allowance& allowance) {
+  return std::ranges::all_of(callee.Nodes(), [&](int n) {
+    const Node& node = callee.node(n);
+    int64_t bulk = Bulk(node);
+    for (const auto* list : {&node.inputs, &node.outputs, &node.intermediates}) {
+      for (const int t : *list) bulk += t == kAbsent ? 0 : Bulk(callee.tensor(t)) - 1;
+    }
+    return allowance.Spend(bulk - 1);
+  });
+}
+
 void Inline(Editor& edit, int n, int s) {
   GraphEditor& graph = edit.graph();
   const Node& node = edit.node(n);
@@ -28,7 +41,8 @@ void Inline(Editor& edit, int n, int s) {
   if (graph.has_state(s) || (edit.options().standard_only && !graph.exclusive(s)) ||
       std::ranges::any_of(node.inputs, overwritten) ||
       std::ranges::any_of(node.outputs, overwritten) ||
-      !graph.allowances().copied_nodes.Spend(callee.size())) {
+      !graph.allowances().copied_nodes.Spend(callee.size()) ||
+      !SpendOnBulk(callee, graph.allowances().copied_nodes)) {
     return;
   }
   NodeCopier copier(callee, edit, n);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/graph/bulk.h"
 #include "runtime/passes/edit/build.h"
 #include "runtime/passes/edit/graph_editor.h"
 #include "runtime/passes/flow/flow.h"
@@ -62,6 +63,9 @@ void UnshareSubgraphs(Graph& graph, Allowances& allowances) {
   for (const GraphSignature& signature : graph.signatures) take(signature.subgraph);
   // Copies are made from the originals, whose calls still name other originals.
   const std::vector<Subgraph> originals = graph.subgraphs;
+  std::vector<int64_t> bulks;
+  bulks.reserve(originals.size());
+  for (const Subgraph& original : originals) bulks.push_back(Bulk(original));
   while (!pending.empty()) {
     const int s = pending.back();
     pending.pop_back();
@@ -71,8 +75,7 @@ void UnshareSubgraphs(Graph& graph, Allowances& allowances) {
       for (int& callee : node.subgraphs) {
         const Subgraph& original = originals[callee];
         if (!taken[callee] || holds_state[callee] ||
-            !allowances.copied_nodes.Spend(std::ssize(original.nodes) +
-                                           std::ssize(original.tensors) + 1)) {
+            !allowances.copied_nodes.Spend(bulks[callee])) {
           take(callee);
           continue;
         }

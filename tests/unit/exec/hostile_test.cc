@@ -129,13 +129,13 @@ TEST(HostileModel, DeepNesting) {
 TEST(HostileModel, CallsThatDoubleAtEachLevel) {
   GraphBuilder g;
   Nest(g, 60, 2);
-  EXPECT_THAT(ErrorOfLoading(g), HasSubstr("over 2000000 operands"));
+  EXPECT_THAT(ErrorOfLoading(g), HasSubstr("operands, the limit"));
 }
 
 TEST(HostileModel, ALongNameThatEachCallWouldCopy) {
   GraphBuilder g;
   Nest(g, 12, 2).tensor(0).name.assign(kMegabyte, 'x');
-  EXPECT_THAT(ErrorOfLoading(g), HasSubstr("over 2000000 operands"));
+  EXPECT_THAT(ErrorOfLoading(g), HasSubstr("operands, the limit"));
 }
 
 TEST(HostileModel, SizesThatOverflow) {
