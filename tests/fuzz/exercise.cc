@@ -116,7 +116,9 @@ Status Agree(const Answer& first, const Answer& second, bool exactly) {
     if (was.type != is.type || was.shape != is.shape) {
       return Invalid("output {} was {} {} and is {} {}", k, was.type, was.shape, is.type, is.shape);
     }
-    if (exactly && was.data != is.data) return Invalid("output {} has other values", k);
+    if (!exactly || was.data == is.data) continue;
+    const auto at = std::ranges::mismatch(was.data.span(), is.data.span()).in1;
+    return Invalid("output {} differs at byte {}", k, at - was.data.span().begin());
   }
   return OkStatus();
 }

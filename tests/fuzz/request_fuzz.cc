@@ -46,7 +46,7 @@ const Program& Model() {
 }
 
 const Binder& ModelBinder() {
-  static const Binder binder(Model());
+  static const Binder binder(Model().signatures(), Model().default_signature());
   return binder;
 }
 
