@@ -59,9 +59,8 @@ class Runner {
     const int64_t count = std::ssize(tracks);
     const int64_t columns = layer_.from_input.columns();
     float* products = Floats(at_.from_hidden);
-    if (step == 0 && AllBlank(tracks)) {
-      std::memset(products, 0, count * columns * sizeof(float));
-    } else if (!layer_.from_hidden.empty()) {
+    const auto is_blank = [&](const Track& track) { return step == 0 && IsBlank(track); };
+    if (!layer_.from_hidden.empty() && !std::ranges::all_of(tracks, is_blank)) {
       for (int64_t k = 0; k < count; ++k) rows_[k] = tracks[k].hidden;
       Multiply(layer_.from_hidden, count, products);
     }
@@ -69,6 +68,8 @@ class Runner {
     for (int64_t k = 0; k < count; ++k) {
       std::byte* out = projects ? scratch_ + at_.unprojected + k * layer_.units * sizeof(float)
                                 : tracks[k].hidden;
+      // Also where the product was made: infinite weights must not tell a call who its mates are.
+      if (is_blank(tracks[k])) std::memset(products + k * columns, 0, columns * sizeof(float));
       layer_.cell->Step(weights_, from_input + k * columns, products + k * columns, tracks[k], out);
       rows_[k] = out;
     }
@@ -88,12 +89,10 @@ class Runner {
     product.Apply(weights_, std::span(rows_.data(), rows), out, scratch_ + at_.for_products);
   }
 
-  // As they are at the start of every call that is not part of a sequence.
-  bool AllBlank(std::span<const Track> tracks) const {
-    return std::all_of(tracks.begin(), tracks.end(), [&](const Track& track) {
-      return std::count(track.hidden, track.hidden + HiddenBytes(), layer_.blank_state) ==
-             HiddenBytes();
-    });
+  // As it is at the start of every call that is not part of a sequence.
+  bool IsBlank(const Track& track) const {
+    return std::count(track.hidden, track.hidden + HiddenBytes(), layer_.blank_state) ==
+           HiddenBytes();
   }
 
   const Layer& layer_;

@@ -79,6 +79,7 @@ void Gather(const Editor& edit, const std::vector<int>& members, const NodeSet& 
   for (const int t : parts.inputs) {
     parts.tensors[t].data = {};
     parts.tensors[t].sparsity = nullptr;
+    if (parts.tensors[t].quantization.block_scales != nullptr) parts.tensors[t].quantization = {};
   }
   fused.parts = std::make_shared<const Subgraph>(std::move(parts));
 }

@@ -2,6 +2,7 @@
 // limits, and the next good call gets the right answer.
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "runtime/exec/instance.h"
 #include "runtime/format/reader.h"
@@ -224,6 +225,17 @@ TEST(HostileCall, LearnsNothingOfTheCallBefore) {
   Served call(g);
   EXPECT_THAT(call({F32({4}, {7, 7, 7, 7}), I32({1, 2}, {0, 0})}), Yields(F32({4}, {7, 7, 7, 7})));
   EXPECT_THAT(call({F32({0}, {}), I32({1, 2}, {2, 2})}), Yields(F32({4}, {0, 0, 0, 0})));
+}
+
+TEST(HostileCall, LearnsNothingOfItsBatchMates) {
+  const auto first_row = [](double mate_state) {
+    const Outcome outcome =
+        RunOp("RNN", {F32({2, 1}, {3, 3}), Const(F32({1, 1}, {2})), Const(F32({1, 1}, {INFINITY})),
+                      Const(F32({1}, {1})), F32({2, 1}, {0, mate_state})});
+    return outcome.value()[0].Numbers()[0];
+  };
+  EXPECT_EQ(first_row(0), 7);
+  EXPECT_EQ(first_row(1), 7);
 }
 
 // The two cases' times show whether loading is linear.
