@@ -21,7 +21,7 @@ Backend::Backend(ServeOptions settings, std::string bearer_token)
       token(std::move(bearer_token)),
       memory(BudgetBytes(options), options.max_queued_bytes,
              [this] { DropIdleInstances(catalog); }),
-      scheduler(options.threads),
+      scheduler(options.threads, std::chrono::microseconds(options.busy_poll_micros)),
       dispatcher(catalog, memory, scheduler),
       repository(options.repository, catalog, memory) {}
 

@@ -50,6 +50,7 @@ struct ServeOptions {
   int64_t max_request_bytes = 0;
   int64_t max_queued_bytes = 0;
   int max_connections = 0;
+  int busy_poll_micros = 100;
   int rest_timeout_ms = 0;  // 0: the model's request_timeout_ms.
   int http_client_timeout_ms = 60'000;
 

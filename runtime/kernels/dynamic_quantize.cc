@@ -18,12 +18,23 @@ constexpr float kLeastRange = 1e-35F;
 DynamicScale Quantize(const float* in, int64_t count, bool asymmetric, int8_t* out) {
   VF32 lows = hn::Zero(F32());
   VF32 highs = lows;
-  VF32 poison = lows;  // x - x has bits set only where x is not finite.
-  ForEachVector(count, [&](int64_t at, auto length) HWY_ATTR {
-    const VF32 x = LoadLanes(in + at, length);
-    lows = hn::Min(lows, x);
-    highs = hn::Max(highs, x);
-    poison = hn::Or(poison, hn::Sub(x, x));
+  VF32 poison = lows;  // NaN where a value is not finite.
+  const int64_t blocks = count - count % (4 * kLanes);
+  const auto note = [&](VF32 least, VF32 most, VF32 zero_if_finite) TFL_INLINED {
+    lows = hn::Min(lows, least);
+    highs = hn::Max(highs, most);
+    poison = hn::Or(poison, zero_if_finite);
+  };
+  for (int64_t at = 0; at < blocks; at += 4 * kLanes) {
+    const auto load = [&](int k) TFL_INLINED { return hn::LoadU(F32(), in + at + k * kLanes); };
+    VF32 zeros = hn::Zero(F32());
+    TFL_UNROLL for (int k = 0; k < 4; ++k) zeros = hn::MulAdd(load(k), hn::Zero(F32()), zeros);
+    note(hn::Min(hn::Min(load(0), load(1)), hn::Min(load(2), load(3))),
+         hn::Max(hn::Max(load(0), load(1)), hn::Max(load(2), load(3))), zeros);
+  }
+  ForEachVector(count - blocks, [&](int64_t at, auto length) TFL_INLINED {
+    const VF32 x = LoadLanes(in + blocks + at, length);
+    note(x, x, hn::Sub(x, x));
   });
   const float low = hn::GetLane(hn::MinOfLanes(F32(), lows));
   const float high = hn::GetLane(hn::MaxOfLanes(F32(), highs));
@@ -40,8 +51,16 @@ DynamicScale Quantize(const float* in, int64_t count, bool asymmetric, int8_t* o
   }
 
   const Requantizer requantizer({result.zero_point, asymmetric ? -128 : -127, 127});
-  ForEachVector(count, [&](int64_t at, auto length) HWY_ATTR {
-    StoreNarrowed(requantizer(LoadLanes(in + at, length), hn::Set(F32(), factor)), out + at,
+  const VF32 times = hn::Set(F32(), factor);
+  for (int64_t at = 0; at < blocks; at += 4 * kLanes) {
+    VI32 four[4];
+    TFL_UNROLL for (int k = 0; k < 4; ++k) four[k] =
+        requantizer(hn::LoadU(F32(), in + at + k * kLanes), times);
+    hn::StoreU(LowBytes(four), hn::Repartition<uint8_t, I32>(),
+               reinterpret_cast<uint8_t*>(out + at));
+  }
+  ForEachVector(count - blocks, [&](int64_t at, auto length) TFL_INLINED {
+    StoreNarrowed(requantizer(LoadLanes(in + blocks + at, length), times), out + blocks + at,
                   length);
   });
   return result;

@@ -161,24 +161,44 @@ void MultiplyBuffered(Panel panel, int vectors, Rows all_rows) {
   }
 }
 
-// A lone row takes several panels at once, if they are all full. Returns how many it took.
-int64_t MultiplyLoneRow(Panel& panel, const MatmulRow* row, int64_t available) {
-  constexpr int kTogether = kHas32Registers ? 2 : 4;
+// Points `panel` at panel number `index`, and returns how many vectors it has.
+int Select(Panel& panel, int64_t index) {
   const Matmul& m = *panel.matmul;
-  if (HWY_TARGET == HWY_EMU128 || available < kTogether ||
-      m.layout.panel_columns != kPanelColumns ||
-      panel.column + kTogether * kPanelColumns > m.layout.columns) {
-    return 0;
+  panel.column = index * m.layout.panel_columns;
+  const int64_t columns = std::min(m.layout.panel_columns, m.layout.columns - panel.column);
+  const auto vectors = static_cast<int>(CeilDiv(columns, kLanes));
+  panel.last_part = columns - (vectors - 1) * kLanes;
+  panel.weights = m.weights + index * panel.next;
+  panel.step = m.unpacked_step != 0 ? m.unpacked_step * 4 : vectors * kVectorBytes;
+  return vectors;
+}
+
+// A lone row waits for its weights, so it takes the full panels several at once. And it goes
+// through them forwards and backwards in turn: in a loop, those that it read last are then still in
+// the nearest cache. Returns the first panel that is left.
+template <typename Tile>
+int64_t MultiplyLoneRow(Panel& panel, const MatmulRow* row, int64_t first, int64_t last) {
+  constexpr int kTogether = kHas32Registers ? 2 : 4;
+  const MatrixLayout& layout = panel.matmul->layout;
+  if (HWY_TARGET == HWY_EMU128 || layout.panel_columns != kPanelColumns) return first;
+  const int64_t full = std::min(last, layout.columns / kPanelColumns) - first;
+  if (full < kTogether) return first;
+  static thread_local const std::byte* last_read_forwards = nullptr;
+  const bool backwards = last_read_forwards == panel.matmul->weights;
+  last_read_forwards = backwards ? nullptr : panel.matmul->weights;
+  const int64_t groups = CeilDiv(full, kTogether);
+  for (int64_t k = 0; k < groups; ++k) {
+    const int64_t start = (backwards ? groups - 1 - k : k) * kTogether;
+    for (int64_t done = 0; done < kTogether && start + done < full; ++done) {
+      Select(panel, first + start + done);
+      if (start + kTogether <= full) {
+        MultiplyTiles<Tile, 1, kPanelVectors, kTogether>(panel, row, 0, 1);
+        break;
+      }
+      MultiplyTiles<Tile, 1, kPanelVectors>(panel, row, 0, 1);
+    }
   }
-  if (m.kind == Kind::kFloat && m.layout.bits == 32) {
-    MultiplyTiles<FloatTile, 1, kPanelVectors, kTogether>(panel, row, 0, 1);
-  } else if (m.kind != Kind::kFloat && m.kind != Kind::kSums && m.layout.bits == 8 &&
-             m.layout.blocks == 1) {
-    MultiplyTiles<IntegerTile, 1, kPanelVectors, kTogether>(panel, row, 0, 1);
-  } else {
-    return 0;
-  }
-  return kTogether;
+  return first + full;
 }
 
 }  // namespace
@@ -200,22 +220,16 @@ void MultiplyRows(const Matmul& m, Rows rows, int64_t first, int64_t last, std::
     panel.row_terms = row_terms.data();
   }
 
-  for (int64_t index = first; index < last;) {
-    panel.column = index * layout.panel_columns;
-    const int64_t columns = std::min(layout.panel_columns, layout.columns - panel.column);
-    const auto vectors = static_cast<int>(CeilDiv(columns, kLanes));
-    panel.last_part = columns - (vectors - 1) * kLanes;
-    panel.weights = m.weights + index * panel.next;
-    panel.step = m.unpacked_step != 0 ? m.unpacked_step * 4 : vectors * kVectorBytes;
+  const bool finishes_in_tiles = m.kind != Kind::kSums && layout.blocks == 1;
+  if (rows.size() == 1 && finishes_in_tiles && layout.bits == (floats ? 32 : 8)) {
+    first = (floats ? MultiplyLoneRow<FloatTile> : MultiplyLoneRow<IntegerTile>)(panel, rows.data(),
+                                                                                 first, last);
+  }
+
+  for (int64_t index = first; index < last; ++index) {
+    const int vectors = Select(panel, index);
     panel.ahead = panel.weights + panel.next;
     panel.ahead_end = index + 1 < last || m.followed ? panel.ahead + panel.next : panel.ahead;
-    if (const int64_t taken =
-            rows.size() == 1 ? MultiplyLoneRow(panel, rows.data(), last - index) : 0;
-        taken > 0) {
-      index += taken;
-      continue;
-    }
-
     std::byte* room = scratch;
     if (layout.bits < 8) {
       WidenFields(layout, panel.weights, room);
@@ -228,12 +242,11 @@ void MultiplyRows(const Matmul& m, Rows rows, int64_t first, int64_t last, std::
     }
     if (floats) {
       MultiplyPanel<FloatTile>(panel, vectors, rows.data(), std::ssize(rows));
-    } else if (m.kind != Kind::kSums && layout.blocks == 1) {
+    } else if (finishes_in_tiles) {
       MultiplyPanel<IntegerTile>(panel, vectors, rows.data(), std::ssize(rows));
     } else {
       MultiplyBuffered(panel, vectors, rows);
     }
-    ++index;
   }
 }
 

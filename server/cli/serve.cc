@@ -117,6 +117,8 @@ std::vector<Flag> LimitFlags(ServeOptions& o) {
   ModelLimits& model = o.repository.limits;
   return {
       Positive("--threads", &o.threads, "Workers (default: what affinity and cgroup allow)", 1024),
+      {"--busy_poll_micros", &o.busy_poll_micros,
+       "How long a busy worker stays awake for the next call", false, 0, 1e4},
       Positive("--instances", &model.instances, "Of each model (default: 12 for each worker)"),
       Positive("--max_queue_length", &model.max_queue_length, "Waiting calls of each model"),
       Positive("--request_timeout_ms", &model.request_timeout_ms, "For calls with no deadline"),

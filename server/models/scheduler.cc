@@ -16,8 +16,8 @@ namespace {
 
 // Less work than this is done sooner than another worker wakes.
 constexpr auto kWorthSharing = std::chrono::microseconds(50);
-// Replies are sent together if that holds none of them up for longer than this.
-constexpr auto kLongestHold = std::chrono::microseconds(50);
+// While calls are waiting, replies are sent together if none is held up for longer than this.
+constexpr auto kLongestHold = std::chrono::microseconds(400);
 // A flood of events must not keep the calls in hand from running.
 constexpr int kMostEventsAtOnce = 256;
 
@@ -75,11 +75,22 @@ class Scheduler::Worker {
     while (!scheduler_.stopping_) {
       // Post sets `has_mail_` and then reads `idle_`, so one of the two threads sees the other.
       idle_ = true;
-      if (!has_mail_) events_.Wait();
+      if (!has_mail_) AwaitEvent();
       idle_ = false;
       CollectMail();
       if (!lanes_.empty()) WorkUntilIdle();
     }
+  }
+
+  // Going to sleep and being woken takes as much CPU time as a short wait, and delays the call. So
+  // while each call comes soon after the one before, the worker waits awake.
+  void AwaitEvent() {
+    const Clock::time_point give_up = finished_ + scheduler_.busy_poll_;
+    while (calls_come_quickly_ && Clock::now() < give_up) {
+      if (events_.Poll()) return;
+    }
+    events_.Wait();
+    calls_come_quickly_ = Clock::now() < give_up;
   }
 
   void WorkUntilIdle() {
@@ -94,6 +105,7 @@ class Scheduler::Worker {
         lane = finished ? lanes_.erase(lane) : std::next(lane);
       }
     }
+    finished_ = Clock::now();
   }
 
   void CollectMail() {
@@ -149,6 +161,8 @@ class Scheduler::Worker {
   Scheduler& scheduler_;
   EventSource& events_;
   Lanes lanes_;
+  Clock::time_point finished_;  // When it last ran out of work.
+  bool calls_come_quickly_ = false;
   std::thread thread_;
 
   std::atomic<bool> idle_ = false;
@@ -157,7 +171,7 @@ class Scheduler::Worker {
   Lanes mail_;
 };
 
-Scheduler::Scheduler(int threads) : crew_(threads) {}
+Scheduler::Scheduler(int threads, Duration busy_poll) : crew_(threads), busy_poll_(busy_poll) {}
 Scheduler::~Scheduler() = default;
 
 void Scheduler::Start(std::span<EventSource* const> sources) {

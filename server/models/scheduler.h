@@ -34,7 +34,8 @@ class EventSource {
 // can do hands some to an idle one.
 class Scheduler {
  public:
-  explicit Scheduler(int threads);
+  // `busy_poll` is the longest that a worker stays awake for the next call.
+  Scheduler(int threads, Duration busy_poll);
   ~Scheduler();
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
@@ -53,6 +54,7 @@ class Scheduler {
   int CountIdle() const;
 
   Crew crew_;
+  const Duration busy_poll_;
   std::vector<std::unique_ptr<Worker>> workers_;
   std::atomic<unsigned> next_ = 0;
   std::atomic<bool> stopping_ = false;

@@ -66,7 +66,9 @@ class DepthwiseLayer : public Layer {
 
   LayerNeeds Needs(const Geometry& g) const override {
     const Form form = FormOf(g);
-    LayerNeeds needs{.strip = RoundUp(CeilDiv(48, g.x.output), form.shifts),
+    const int64_t pixels =
+        std::max<int64_t>(48, LeastStripPixels(g.out_channels * (reads_floats() ? 4 : 1)));
+    LayerNeeds needs{.strip = RoundUp(CeilDiv(pixels, g.x.output), form.shifts),
                      .temporary_bytes = TapBytes(form),
                      .packing_bytes = packed_ ? 0 : PackedBytes(form),
                      .reads_ring = reads_floats() || g.in_channels != g.out_channels,

@@ -55,6 +55,9 @@ struct LayerNeeds {
   int64_t pixel_step = 0;
 };
 
+// How many pixels of this size make a strip that is worth the cost of starting one.
+inline int64_t LeastStripPixels(int64_t pixel_bytes) { return (int64_t{6} << 10) / pixel_bytes; }
+
 // One strip of work.
 struct Strip {
   Image in;

@@ -123,7 +123,9 @@ int64_t LayerChain::LayOut() {
     LayerNeeds& needs = stage.needs;
     temporary_bytes = std::max(temporary_bytes, needs.temporary_bytes);
     // A depthwise layer takes enough rows at a time for the layer before it to work well.
-    if (k > 0 && stages_[k - 1].needs.weight_bytes > 0) {
+    if (k > 0 && stages_[k - 1].needs.strip >= g.y.input) {
+      needs.strip = g.y.output;
+    } else if (k > 0 && stages_[k - 1].needs.weight_bytes > 0) {
       needs.strip *=
           std::max<int64_t>(stages_[k - 1].needs.strip / SaturatingMul(needs.strip, g.y.stride), 1);
     }

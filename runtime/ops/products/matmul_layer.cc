@@ -54,8 +54,10 @@ class MatmulLayer : public Layer {
                      .weight_bytes = product_.packed() ? product_.packed_bytes() : packing,
                      .pixel_step = g.in_channels * width()};
     const bool cached = needs.weight_bytes <= kCachedWeightBytes;
-    const int64_t rows =
-        std::max<int64_t>((cached ? 2 * kSmallBlock : kMaxMatmulRows) / g.x.output, 1);
+    const int64_t pixels =
+        std::max(cached ? 2 * kSmallBlock : kMaxMatmulRows,
+                 LeastStripPixels(std::max(g.in_channels, g.out_channels) * width()));
+    const int64_t rows = std::max<int64_t>(pixels / g.x.output, 1);
     needs.strip = CeilDiv(g.y.output, CeilDiv(g.y.output, rows));
     needs.splits_itself = g.y.output < 4 || (!cached && g.y.output * g.x.output <= kMaxMatmulRows);
     needs.temporary_bytes = OffsetBytes(matrices) + product_.KernelBytes(matrices);

@@ -162,9 +162,10 @@ class Matcher {
         Weights(next).shape[3] != Weights(layer).shape[after_depthwise ? 3 : 0]) {
       return kAbsent;
     }
-    // A chain goes through all its weights for each strip.
-    const auto weights =
-        static_cast<double>(Weights(layer).data.size() + Weights(next).data.size());
+    // A chain goes through all its weights for each strip, unless the image is a single one.
+    const double pixel_bytes = Weights(next).shape[3] * ByteWidth(edit_.tensor(result()).type);
+    const bool one_strip = ImageBytes(result()) <= kMaxMatmulRows * pixel_bytes;
+    const double weights = one_strip ? 0 : Weights(layer).data.size() + Weights(next).data.size();
     return ImageBytes(result()) >= std::max<double>(kLeastChainedBytes, weights) ? next : kAbsent;
   }
 
