@@ -21,6 +21,14 @@ size_t SizeOf(const flatbuffers::Vector<T>* vector) {
   return vector == nullptr ? 0 : vector->size();
 }
 
+// A verified vector is aligned only to 4 bytes, so wider elements cannot be read where they are.
+template <typename To, typename From>
+std::vector<To> ElementsOf(const flatbuffers::Vector<From>& stored) {
+  std::vector<From> values(stored.size());
+  CopyBytes(values.data(), stored.Data(), values.size() * sizeof(From));
+  return {values.begin(), values.end()};
+}
+
 // Tables may share their strings and vectors, so a small file can describe a huge model. All that
 // is copied out of the file therefore goes through this class, which stops copying once the total
 // is out of proportion. `overdrawn` then says so.
@@ -42,7 +50,7 @@ class Container {
   template <typename To, typename From>
   std::vector<To> Copy(const flatbuffers::Vector<From>* values) {
     if (values == nullptr || !Charge(values->size() * sizeof(From))) return {};
-    return {values->begin(), values->end()};
+    return ElementsOf<To>(*values);
   }
 
   bool Charge(size_t bytes);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 
+#include "runtime/format/container.h"
 #include "runtime/format/tflite_bfbs_generated.h"
 
 namespace tflserve {
@@ -79,9 +80,9 @@ size_t ReadField(const flatbuffers::Table& table, const Field& field, Options& o
       const auto* values = table.GetPointer<const flatbuffers::Vector<T>*>(field.offset());
       if (values == nullptr) return 0;
       if constexpr (std::is_same_v<T, float>) {
-        options.SetFloats(name, {values->begin(), values->end()});
+        options.SetFloats(name, ElementsOf<float>(*values));
       } else {
-        options.SetInts(name, {values->begin(), values->end()});
+        options.SetInts(name, ElementsOf<int64_t>(*values));
       }
       return values->size() * sizeof(T);
     });

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "runtime/base/arithmetic.h"
 #include "runtime/exec/instance.h"
 #include "runtime/format/reader.h"
 #include "runtime/graph/validate.h"
@@ -103,6 +104,24 @@ TEST(HostileFile, CutShortAnywhere) {
   for (size_t size = 8; size < file.size() - kMostPadding; ++size) {
     EXPECT_THAT(ErrorOfFile(file.substr(0, size)), HasSubstr("truncated")) << size;
   }
+}
+
+TEST(HostileFile, WideNumbersThatAreNotAligned) {
+  GraphBuilder g;
+  g.Output(g.Input({kInt8, 1, 0x5A}, {}));
+  std::string file = g.Serialize();
+  // Appends the list of zero points again, at 4 bytes past a multiple of 8, and points at that.
+  const std::string_view list = "\1\0\0\0\x5A\0\0\0\0\0\0\0"sv;
+  const size_t old_place = file.find(list);
+  file.resize(RoundUp(std::ssize(file), 8));
+  auto* words = reinterpret_cast<uint32_t*>(file.data());
+  size_t field = old_place / 4 - 1;
+  while (4 * field + words[field] != old_place) --field;
+  words[field] = file.size() - 4 * field;
+  file += list;
+  const StatusOr<Graph> graph = ParseModel(Bytes::Of(file).span());
+  ASSERT_TRUE(graph.ok()) << graph.status();
+  EXPECT_EQ(graph->subgraphs[0].tensors[0].quantization.zero_point(), 0x5A);
 }
 
 TEST(HostileModel, SubgraphsThatCallThemselves) {
