@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "runtime/graph/strings.h"
-#include "runtime/load.h"
 #include "server/codec/infer.h"
 #include "server/codec/infer_json.h"
 #include "server/codec/inflate.h"
@@ -17,36 +16,28 @@ namespace {
 constexpr int64_t kMostBytes = 16 << 10;
 
 // A signature for each type, named for it, with an input "x" of any shape; and "pair", with two.
-std::shared_ptr<const Program> EchoModel() {
-  Graph graph;
-  const auto add = [&](std::string_view key, std::vector<Tensor> inputs) {
-    GraphSignature signature{std::string(key), static_cast<int>(graph.subgraphs.size())};
-    Subgraph& subgraph = graph.subgraphs.emplace_back(Subgraph{.tensors = std::move(inputs)});
-    for (int k = 0; k < std::ssize(subgraph.tensors); ++k) {
-      subgraph.inputs.push_back(k);
-      signature.inputs.push_back({subgraph.tensors[k].name, k});
-    }
-    subgraph.outputs = subgraph.inputs;
-    signature.outputs = signature.inputs;
-    graph.signatures.push_back(signature);
-  };
+std::vector<Signature> MakeSignatures() {
+  std::vector<Signature> signatures;
   for (int k = 0; k < kDTypeCount; ++k) {
     const auto type = static_cast<DType>(k);
     if (type == DType::kResource || type == DType::kVariant) continue;
-    add(ToString(type), {{.name = "x", .type = type, .ranked = false}});
+    signatures.push_back(
+        {std::string(ToString(type)), {{.name = "x", .type = type, .ranked = false}}});
   }
-  add("pair", {{.name = "x", .shape = {-1, 2}},
-               {.name = "y_bytes", .type = DType::kString, .shape = {-1}}});
-  return *LoadProgram(std::move(graph));
+  signatures.push_back({"pair",
+                        {{.name = "x", .shape = {-1, 2}},
+                         {.name = "y_bytes", .type = DType::kString, .shape = {-1}}}});
+  for (Signature& signature : signatures) signature.outputs = signature.inputs;
+  return signatures;
 }
 
-const Program& Model() {
-  static const std::shared_ptr<const Program> program = EchoModel();
-  return *program;
+std::span<const Signature> Signatures() {
+  static const std::vector<Signature> signatures = MakeSignatures();
+  return signatures;
 }
 
 const Binder& ModelBinder() {
-  static const Binder binder(Model().signatures(), Model().default_signature());
+  static const Binder binder(Signatures(), 0);
   return binder;
 }
 
@@ -128,8 +119,7 @@ void InferJson(std::string_view body, Request& request) {
 
 void BareTensor(std::string_view body, Request& request) {
   if (body.empty()) return;
-  const std::span<const Signature> signatures = Model().signatures();
-  std::vector<TensorSpec> inputs = signatures[body[0] & 15].inputs;
+  std::vector<TensorSpec> inputs = Signatures()[body[0] & 15].inputs;
   inputs[0].ranked = true;
   inputs[0].shape = {-1, body[0] >> 4 & 3};
   if (DecodeBareTensor(body.substr(1), inputs, request).ok()) Echo{request};
