@@ -30,6 +30,7 @@ constexpr Pass kSimplifications[] = {
     {.name = "constant variables", .run_on_graph = FreezeVariables},
     {"inlining", InlineCalls},
     {"compressed tables", GatherBeforeDequantize},
+    {"compressed weights", KeepWeightsCompact},
     {"constant folding", FoldConstants},
     {"reshapes and transposes", MergeLayoutChanges},
     {"kept dimensions", KeepReducedDimensions},

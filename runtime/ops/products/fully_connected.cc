@@ -51,6 +51,7 @@ struct FullyConnected {
       const LayerSpec& spec = specs.layers[0];
       ASSIGN_OR_RETURN(Arithmetic arithmetic, Arithmetic::Of(*spec.input, *spec.weights, 0,
                                                              spec.bias, *spec.output, spec.bounds));
+      if (spec.options->Flag("float_arithmetic")) arithmetic.kind = Matmul::Kind::kFloat;
       const bool asymmetric = spec.options->Flag("asymmetric") || arithmetic.block_size > 0;
       Fixed fixed{Product(std::move(arithmetic)),  {},          spec.function, asymmetric,
                   spec.options->Flag("keep_dims"), specs.input, specs.addend};

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 
+#include "runtime/ops/op.h"
 #include "runtime/passes/edit/build.h"
 #include "runtime/passes/edit/families.h"
 #include "runtime/passes/edit/graph_editor.h"
@@ -167,6 +168,31 @@ void SimplifyMatrixProducts(Editor& edit) {
     if (!Is(edit.node(n), "BATCH_MATMUL")) return;
     AbsorbTranspose(edit, n, 0, "adj_x");
     AbsorbTranspose(edit, n, 1, "adj_y");
+  });
+}
+
+void KeepWeightsCompact(Editor& edit) {
+  // Smaller matrices stay in the cache as floats, and are quicker so.
+  constexpr int64_t kLeastWeights = int64_t{1} << 18;
+  if (edit.options().standard_only) return;
+  edit.Each({"FULLY_CONNECTED"}, [&](int n) {
+    Node node = edit.node(n);
+    const Node* expansion = edit.ProducedBy(node.inputs[1], "DEQUANTIZE");
+    const Tensor* weights = expansion == nullptr ? nullptr : edit.Constant(expansion->inputs[0]);
+    if (weights == nullptr || !(kI8 | kI4 | kI2).Has(weights->type) || weights->shape.rank() != 2 ||
+        weights->shape.Count() < kLeastWeights ||
+        edit.tensor(node.inputs[0]).type != DType::kFloat32 ||
+        edit.tensor(node.inputs[1]).type != DType::kFloat32) {
+      return;
+    }
+    const Quantization& q = weights->quantization;
+    if (q.empty() || q.axis != 0 || q.block_zero_points != nullptr ||
+        std::ranges::count(q.zero_points, 0) != std::ssize(q.zero_points)) {
+      return;
+    }
+    node.inputs[1] = expansion->inputs[0];
+    node.options.SetInt("float_arithmetic", 1);
+    edit.Rewrite(n, std::move(node));
   });
 }
 

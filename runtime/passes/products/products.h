@@ -17,6 +17,10 @@ void FoldActivations(Editor& edit);
 // packed.
 void SimplifyMatrixProducts(Editor& edit);
 
+// A FULLY_CONNECTED reads large quantized weights as they are, where the file has a DEQUANTIZE in
+// front of them. Its option "float_arithmetic" then keeps its input from being quantized.
+void KeepWeightsCompact(Editor& edit);
+
 // Small FULLY_CONNECTEDs of the same single row become one, whose result is split for free.
 void MergeSiblingProducts(Editor& edit);
 

@@ -107,6 +107,13 @@ TEST_F(ProductFusions, AProductTakesItsAddendAndItsFunction) {
               ElementsAre("DENSE_LAYER"));
 }
 
+TEST_F(ProductFusions, LargeWeightsBehindADequantizeStayCompact) {
+  const int weights = g_.Op("DEQUANTIZE", {Weights(kInt4, {500, 601})}, {}, {kFloat32})[0];
+  EXPECT_THAT(Fused(g_.Op("FULLY_CONNECTED", {Input({3, 601}), weights}), 1e-6),
+              ElementsAre("FULLY_CONNECTED"));
+  EXPECT_LT(g_.Load().value()->weight_bytes(), 500 * 601 * 6 / 10);
+}
+
 TEST_F(ProductFusions, MaskedAttentionWithSharedKeysIsOneStep) {
   const int memory = Input({1, 190, 40});
   const int scores = g_.Op("BATCH_MATMUL", {Input({2, 101, 40}), memory}, {{"adj_y", 1}});
