@@ -117,7 +117,7 @@ StatusOr<std::shared_ptr<const Program>> Program::Compile(Graph graph, int64_t m
   for (int k = 0; k < std::ssize(variables.all); ++k) {
     if (variables.all[k].written) state.push_back(k);
   }
-  const std::shared_ptr<Program> program(new Program);
+  std::shared_ptr<Program> program(new Program);
   program->initial_state_ = StateOf(variables, state);
   for (const GraphSignature& signature : graph.signatures) {
     std::vector<int> positions;

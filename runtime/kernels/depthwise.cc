@@ -46,8 +46,6 @@ struct Integers {
   Requantizer requantizer;
 };
 
-// NOLINTBEGIN(modernize-avoid-c-arrays): vectors lose their attributes as template arguments.
-
 // Moves a pointer on. Left to itself, the compiler would keep a register for every stop.
 template <typename T>
 HWY_INLINE void Step(T*& pointer, int64_t bytes) {
@@ -122,8 +120,6 @@ HWY_NOINLINE void Tiles(const DepthwiseLine& given) {
     }
   }
 }
-
-// NOLINTEND(modernize-avoid-c-arrays)
 
 // For a line of at least 7.
 template <typename Kind, typename Window>

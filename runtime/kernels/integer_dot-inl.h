@@ -92,7 +92,7 @@ class Requantizer {
 
 // The low byte of each lane of up to four vectors, in order, as one vector: one store and not four.
 template <int kCount>
-HWY_INLINE auto LowBytes(const VI32 (&vectors)[kCount]) {  // NOLINT(modernize-avoid-c-arrays)
+HWY_INLINE auto LowBytes(const VI32 (&vectors)[kCount]) {
   const hn::Repartition<uint16_t, I32> d16;
   const hn::Repartition<uint8_t, I32> d8;
   const auto pair = [&](int first) TFL_INLINED {

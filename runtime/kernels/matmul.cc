@@ -69,8 +69,8 @@ void FindRowTerms(const Matmul& m, const int64_t* run_offsets, Rows rows, int32_
   const hn::FixedTag<int32_t, 4> d4;
   // Four rows at a time. The last may repeat.
   for (size_t first = 0; first < rows.size(); first += 4) {
-    VI32 sums[4];          // NOLINT(modernize-avoid-c-arrays)
-    const uint8_t* in[4];  // NOLINT(modernize-avoid-c-arrays)
+    VI32 sums[4];
+    const uint8_t* in[4];
     TFL_UNROLL for (size_t r = 0; r < 4; ++r) {
       sums[r] = hn::Zero(I32());
       in[r] = static_cast<const uint8_t*>(rows[std::min(first + r, rows.size() - 1)].in);
@@ -137,7 +137,7 @@ void MultiplyBuffered(Panel panel, int vectors, Rows all_rows) {
   const Matmul& m = *panel.matmul;
   const std::byte* weights = panel.weights;
   const int32_t* row_terms = panel.row_terms;
-  Buffered buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init): written before it is read.
+  Buffered buffer;  // Written before it is read.
   panel.sums = buffer.sums.data();
   int64_t block_offset = 0;
   if (m.layout.blocks > 1) {
@@ -214,7 +214,7 @@ void MultiplyRows(const Matmul& m, Rows rows, int64_t first, int64_t last, std::
                                : layout.padded_run,
               .run_offsets = m.run_offsets != nullptr ? m.run_offsets : &kOneRun,
               .initial = m.initial};
-  std::array<int32_t, kMaxMatmulRows> row_terms;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<int32_t, kMaxMatmulRows> row_terms;
   if (!floats && m.weight_offset != 0) {
     FindRowTerms(m, panel.run_offsets, rows, row_terms.data());
     panel.row_terms = row_terms.data();
@@ -255,8 +255,8 @@ void DotRows(const float* in, const float* matrix, int64_t rows, int64_t depth, 
   const VF32 tail = LoadPart(F32(), in + whole, depth - whole);
   // Four rows at a time, so that their sums across lanes share the shuffles. The last may repeat.
   for (int64_t first = 0; first < rows; first += 4) {
-    const float* row[4];  // NOLINT(modernize-avoid-c-arrays)
-    VF32 sums[4];         // NOLINT(modernize-avoid-c-arrays)
+    const float* row[4];
+    VF32 sums[4];
     TFL_UNROLL for (int r = 0; r < 4; ++r) {
       row[r] = matrix + std::min(first + r, rows - 1) * depth;
       sums[r] = whole == depth ? hn::Zero(F32())

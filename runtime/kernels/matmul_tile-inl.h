@@ -55,9 +55,8 @@ struct FloatTile {
   }
 
   template <int kRows, int kVectors>
-  static HWY_INLINE void Finish(
-      const Panel& panel, const MatmulRow* rows, int64_t /*first_row*/,
-      VF32 (&sums)[kRows][kVectors]) {  // NOLINT(modernize-avoid-c-arrays)
+  static HWY_INLINE void Finish(const Panel& panel, const MatmulRow* rows, int64_t /*first_row*/,
+                                VF32 (&sums)[kRows][kVectors]) {
     const int64_t column = panel.column;
     const int64_t last_part = panel.last_part;
     if (rows[0].addend != nullptr) {
@@ -103,9 +102,8 @@ struct IntegerTile {
   }
 
   template <int kRows, int kVectors>
-  static HWY_INLINE void Finish(
-      const Panel& panel, const MatmulRow* rows, int64_t first_row,
-      VI32 (&sums)[kRows][kVectors]) {  // NOLINT(modernize-avoid-c-arrays)
+  static HWY_INLINE void Finish(const Panel& panel, const MatmulRow* rows, int64_t first_row,
+                                VI32 (&sums)[kRows][kVectors]) {
     if (panel.row_terms != nullptr) {
       TFL_UNROLL for (int r = 0; r < kRows; ++r) {
         const VI32 term = hn::Set(I32(), panel.row_terms[first_row + r]);
@@ -129,7 +127,7 @@ struct IntegerTile {
       uint8_t* out = static_cast<uint8_t*>(rows[r].out) + column;
       constexpr int kTogether = std::min(kVectors, 4);
       TFL_UNROLL for (int first = 0; first < kVectors; first += kTogether) {
-        VI32 results[kTogether];  // NOLINT(modernize-avoid-c-arrays)
+        VI32 results[kTogether];
         TFL_UNROLL for (int v = 0; v < kTogether; ++v) {
           results[v] =
               requantizer(sums[r][first + v], hn::LoadU(F32(), scales + (first + v) * kLanes));
@@ -142,8 +140,7 @@ struct IntegerTile {
 
   // The low bytes of all the vectors but the last, and of `last_part` lanes of that.
   template <int kCount>
-  static HWY_INLINE void StoreFirst(const VI32 (&results)[kCount],
-                                    uint8_t* out,  // NOLINT(modernize-avoid-c-arrays)
+  static HWY_INLINE void StoreFirst(const VI32 (&results)[kCount], uint8_t* out,
                                     int64_t last_part) {
     if constexpr (kCount == 1) {
       StoreNarrowed(results[0], out, last_part);
@@ -167,10 +164,9 @@ struct IntegerTile {
   }
 
   template <int kRows, int kVectors>
-  static HWY_INLINE void FinishScaled(
-      const Panel& panel, const MatmulRow* rows,
-      VI32 (&sums)[kRows][kVectors]) {  // NOLINT(modernize-avoid-c-arrays)
-    VF32 reals[kRows][kVectors];        // NOLINT(modernize-avoid-c-arrays)
+  static HWY_INLINE void FinishScaled(const Panel& panel, const MatmulRow* rows,
+                                      VI32 (&sums)[kRows][kVectors]) {
+    VF32 reals[kRows][kVectors];
     TFL_UNROLL for (int r = 0; r < kRows; ++r) {
       TFL_UNROLL for (int v = 0; v < kVectors; ++v) {
         reals[r][v] =
@@ -185,7 +181,6 @@ struct IntegerTile {
 // Computes rows from `first` on, kRows at a time, for as long as that many are left before `last`.
 // With kPanels above 1 it covers that many full panels, which gives a lone row enough independent
 // sums to keep the multipliers busy. Returns the first row that is left.
-// NOLINTBEGIN(modernize-avoid-c-arrays): vectors lose their attributes as template arguments.
 template <typename Tile, int kRows, int kVectors, int kPanels = 1>
 HWY_NOINLINE int64_t MultiplyTiles(Panel& panel, const MatmulRow* rows, int64_t first,
                                    int64_t last) {
@@ -232,7 +227,6 @@ HWY_NOINLINE int64_t MultiplyTiles(Panel& panel, const MatmulRow* rows, int64_t 
   }
   return first;
 }
-// NOLINTEND(modernize-avoid-c-arrays)
 
 // All the rows against a panel of `vectors` vectors, in the tallest tiles that fit the registers.
 template <typename Tile, int kVectors = kPanelVectors>

@@ -14,7 +14,7 @@ template <typename Use>
 auto WithNumberType(DType type, const Use& use) -> decltype(use(float())) {
   // clang-format off
   switch (type) {
-    case DType::kBool:
+    case DType::kBool:  // NOLINT(bugprone-branch-clone): each passes another type.
     case DType::kUint8:   return use(uint8_t());
     case DType::kInt8:    return use(int8_t());
     case DType::kInt16:   return use(int16_t());

@@ -15,8 +15,6 @@ HWY_BEFORE_NAMESPACE();
 namespace tflserve::HWY_NAMESPACE {
 namespace {
 
-// NOLINTBEGIN(modernize-avoid-c-arrays): vectors lose their attributes as template arguments.
-
 HWY_INLINE VF32 Times(float factor, VF32 x, VF32 plus) {
   return hn::MulAdd(hn::Set(F32(), factor), x, plus);
 }
@@ -112,8 +110,6 @@ void TransformOutput(const float* planes, int64_t plane_step, const WinogradResu
     }
   }
 }
-
-// NOLINTEND(modernize-avoid-c-arrays)
 
 }  // namespace
 

@@ -112,6 +112,7 @@ void RestoreInterfaces(Graph& graph, const std::vector<std::vector<Declared>>& d
 
 StatusOr<Optimized> Optimize(Graph graph, bool with_offline_plan) {
   std::vector<std::vector<Declared>> declared;
+  declared.reserve(graph.signatures.size());
   for (const GraphSignature& signature : graph.signatures) {
     declared.push_back(DeclaredOutputs(graph.subgraphs[signature.subgraph]));
   }

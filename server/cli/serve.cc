@@ -166,6 +166,7 @@ std::vector<Flag> LogFlags(Settings& settings) {
 
 std::vector<Flag> IgnoredFlags(Settings& settings) {
   std::vector<Flag> flags;
+  flags.reserve(kIgnoredSwitches.size() + kIgnoredSettings.size());
   for (const std::string name : kIgnoredSwitches) {
     flags.push_back({"--" + name, &settings.ignored_switches[name], ""});
   }

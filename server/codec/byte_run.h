@@ -64,7 +64,7 @@ class ByteRun {
   // From 1 to `most` bytes that lie together.
   std::string_view TakePiece(int64_t most) {
     while (piece_.empty()) piece_ = *next_++;
-    const std::string_view front(piece_.data(), std::min<size_t>(most, piece_.size()));
+    const std::string_view front = piece_.substr(0, most);
     piece_.remove_prefix(front.size());
     size_ -= std::ssize(front);
     return front;

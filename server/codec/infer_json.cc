@@ -69,7 +69,7 @@ Status DecodeInput(const Json& tensor, ByteRun& binary, Input& input, Request& r
   }));
   const Json* data = Member(tensor, "data");
   if ((data == nullptr) == (size == nullptr)) {
-    return Invalid("it must have either \"data\" or the parameter \"binary_data_size\"");
+    return Invalid(R"(it must have either "data" or the parameter "binary_data_size")");
   }
   if (data != nullptr) return ReadData(*data, input, request);
   if (!size->IsInt64() || size->GetInt64() < 0 || size->GetInt64() > binary.size()) {

@@ -124,7 +124,7 @@ StatusOr<JsonLayout> DecodePredictJson(std::string_view text, const Binder& mode
   const Json* rows = Member(document, "instances");
   const Json* columns = Member(document, "inputs");
   if ((rows == nullptr) == (columns == nullptr)) {
-    return Invalid("the request must have either \"instances\" or \"inputs\"");
+    return Invalid(R"(the request must have either "instances" or "inputs")");
   }
   RETURN_IF_ERROR(rows != nullptr ? DecodeRows(*rows, names, request)
                                   : DecodeColumns(*columns, names, request));

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
-from harness import run
 
 from builder import Model, declare_shape, options
+from harness import run
 
 RNG = np.random.default_rng(0)
 

@@ -234,7 +234,7 @@ struct Conv3dTranspose {
               float* out) const {
     const Window& h = common.windows[1];
     const Window& w = common.windows[2];
-    std::array<MatmulRow, kBlockRows> rows;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    std::array<MatmulRow, kBlockRows> rows;
     size_t count = 0;
     for (int64_t line = 0; line < h.output; ++line) {
       const auto y = Source(h, line, tap_h);

@@ -77,7 +77,7 @@ int64_t Dense::ScratchBytes(int64_t rows, int64_t depth, int64_t columns,
 void Dense::RunTogether(const Matmul& matmul, std::span<const DenseRows> sets, Crew* crew) const {
   const MatrixLayout& layout = matmul.layout;
   const Staging staging(*arithmetic, layout.depth(), layout.columns);
-  std::array<MatmulRow, kMaxMatmulRows> all;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<MatmulRow, kMaxMatmulRows> all;
   size_t count = 0;
   for (const DenseRows& set : sets) {
     Stage(*this, layout, staging, set, &all[count]);

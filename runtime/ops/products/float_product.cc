@@ -39,7 +39,7 @@ void FloatProduct::Multiply(const float* left, int64_t rows, const float* right,
   const Matmul matmul{.layout = layout_,
                       .weights = reinterpret_cast<const std::byte*>(right),
                       .unpacked_step = way_ == Way::kInPlace ? columns : 0};
-  std::array<MatmulRow, kMaxMatmulRows> block;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<MatmulRow, kMaxMatmulRows> block;
   for (int64_t first = 0; first < rows; first += kMaxMatmulRows) {
     const int64_t count = std::min(kMaxMatmulRows, rows - first);
     for (int64_t r = 0; r < count; ++r)

@@ -211,7 +211,7 @@ class MatmulLayer : public Layer {
     const int64_t in_step = g.x.stride * in.pixel_step;
     const int64_t out_step = pixels_ * strip.out.pixel_step;
     const int64_t addend_step = strip.addend == nullptr ? 0 : out_step;
-    std::array<MatmulRow, kMaxMatmulRows> rows;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    std::array<MatmulRow, kMaxMatmulRows> rows;
     int64_t count = 0;
     for (int64_t y = strip.first; y < strip.last; ++y) {
       const std::byte* from = in.Row((y - origin) * g.y.stride);

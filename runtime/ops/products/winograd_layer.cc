@@ -120,8 +120,7 @@ class WinogradLayer : public Layer {
 
   void TransformInput(const Geometry& g, const Image& in, int64_t y, int64_t x, const float* zeros,
                       float* planes, int64_t plane_step) const {
-    std::array<const float*, size_t{kLargestSide} * kLargestSide>
-        pixels;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    std::array<const float*, size_t{kLargestSide} * kLargestSide> pixels;
     for (int down = 0; down < side_; ++down) {
       const int64_t row = y + down - g.y.pad;
       for (int right = 0; right < side_; ++right) {
@@ -138,7 +137,7 @@ class WinogradLayer : public Layer {
 
   void MultiplyPoint(int64_t point, int64_t count, const Room& room, const float* inputs,
                      float* outputs) const {
-    std::array<MatmulRow, kMostTiles> rows;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    std::array<MatmulRow, kMostTiles> rows;
     for (int64_t k = 0; k < count; ++k) {
       rows[k] = {inputs + point * room.in_plane + k * room.in_pixel,
                  outputs + point * room.out_plane + k * room.out_pixel};

@@ -47,7 +47,7 @@ void GateProduct::Apply(const std::byte* weights, std::span<const void* const> r
   matmul.weights = packed_.In(weights);
   matmul.scales = scales_.In(weights);
   matmul.initial = initial_.In(weights);
-  std::array<MatmulRow, kMaxRows> block;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<MatmulRow, kMaxRows> block;
   for (int64_t r = 0; r < std::ssize(rows); ++r) {
     block[r] = {.in = rows[r], .out = static_cast<float*>(out) + r * columns()};
     if (matmul.kind == Kind::kFloat) continue;

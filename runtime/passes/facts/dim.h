@@ -12,7 +12,7 @@ namespace tflserve {
 
 // factor * symbol + offset. Equal Dims are equal numbers in every call; unequal ones may be too.
 struct Dim {
-  constexpr Dim(int64_t number = 0) : offset(number) {}  // NOLINT(google-explicit-constructor)
+  constexpr Dim(int64_t number = 0) : offset(number) {}
 
   bool known() const { return factor == 0; }
   auto operator<=>(const Dim&) const = default;

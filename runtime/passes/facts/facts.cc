@@ -46,8 +46,8 @@ Facts DeclaredFacts(const Tensor& tensor, Symbols& symbols) {
       tensor.shape.Count() <= kMaxTrackedValues) {
     facts.values.emplace();
     for (int64_t k = 0; k < tensor.shape.Count(); ++k) {
-      facts.values->push_back(tensor.type == DType::kInt32 ? tensor.data.as<int32_t>()[k]
-                                                           : tensor.data.as<int64_t>()[k]);
+      facts.values->emplace_back(tensor.type == DType::kInt32 ? tensor.data.as<int32_t>()[k]
+                                                              : tensor.data.as<int64_t>()[k]);
     }
   }
   return Normalized(std::move(facts), tensor, symbols);

@@ -36,7 +36,8 @@ def parameters(
     channels = shape[axis]
     spread = np.sqrt(np.prod(shape) / channels)
     if weights == "float32":
-        return m.constant(dice.values(shape) / spread, "float32"), m.constant(dice.values([channels]))
+        values = m.constant(dice.values(shape) / spread, "float32")
+        return values, m.constant(dice.values([channels]))
     top = 8 if weights == "int4" else 128
     scale = dice.rng.uniform(0.5, 1, 1 if weights == "uint8" else channels) / top / spread
     kind = Type(weights, scale, dice.integer(100, 156) if weights == "uint8" else 0, axis)
@@ -122,7 +123,8 @@ def chain(m: Model, dice: Dice) -> None:
 def transpose_conv(m: Model, dice: Dice) -> None:
     precision = dice.pick(FLOAT, FLOAT, INT8, UINT8, INT16)
     fields = window(dice, dilates=False)
-    taps, size = [dice.integer(1, 5), dice.integer(1, 5)], [dice.integer(5, 20), dice.integer(5, 20)]
+    taps = [dice.integer(1, 5), dice.integer(1, 5)]
+    size = [dice.integer(5, 20), dice.integer(5, 20)]
     strides = [fields["strideH"], fields["strideW"]]
     covered = [n - k + 1 if fields["padding"] else n for n, k in zip(size, taps, strict=True)]
     inputs, outputs, kind = dice.pick(*CHANNELS), dice.pick(*CHANNELS), precision.of(dice)
@@ -130,7 +132,8 @@ def transpose_conv(m: Model, dice: Dice) -> None:
     x = m.input(dice.values(shape, kind), kind)
     weights, bias = parameters(m, dice, kind, precision.weights, [outputs, *taps, inputs], 0)
     operands = [m.constant([2, *size, outputs], "int32"), weights, x, bias]
-    m.output(m.op("TRANSPOSE_CONV", operands, options("TransposeConv", **fields), precision.of(dice)))
+    settings = options("TransposeConv", **fields)
+    m.output(m.op("TRANSPOSE_CONV", operands, settings, precision.of(dice)))
 
 
 @generates(40)

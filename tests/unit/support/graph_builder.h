@@ -66,7 +66,7 @@ using OptionList = std::vector<Option>;
 
 // The type of an operator's output.
 struct Typed {
-  Typed(DType dtype) : type(dtype) {}  // NOLINT(google-explicit-constructor)
+  Typed(DType dtype) : type(dtype) {}
   Typed(DType dtype, float scale, int64_t zero_point = 0)
       : type(dtype), quantization{.scales = {scale}, .zero_points = {zero_point}} {}
 
@@ -144,7 +144,7 @@ Outcome RunProgram(const std::shared_ptr<const Program>& program, const std::vec
 
 // Marks an argument of RunOp as a constant of the model, and not an input.
 struct Argument {
-  Argument(Array array) : value(std::move(array)) {}  // NOLINT(google-explicit-constructor)
+  Argument(Array array) : value(std::move(array)) {}
   Array value;
   bool constant = false;
   bool absent = false;
