@@ -7,6 +7,7 @@
 #include "runtime/kernels/convert.h"
 #include "runtime/kernels/number_types.h"
 #include "runtime/kernels/plain.h"
+#include "runtime/kernels/unpack.h"
 
 namespace tflserve {
 namespace {
@@ -72,22 +73,6 @@ DType NumberTypeFor(DType type) {
   }
 }
 
-template <DType kType>
-void UnpackNarrow(const void* in, void* out, int64_t count) {
-  constexpr int kPerByte = 8 / BitWidth(kType);
-  const auto* packed = static_cast<const uint8_t*>(in);
-  auto* values = static_cast<int8_t*>(out);
-  for (int64_t byte = 0; byte < count / kPerByte; ++byte) {
-    const uint8_t bits = packed[byte];
-    for (int k = 0; k < kPerByte; ++k) {
-      values[byte * kPerByte + k] = static_cast<int8_t>(PackedElement(kType, &bits, k));
-    }
-  }
-  for (int64_t i = count - count % kPerByte; i < count; ++i) {
-    values[i] = static_cast<int8_t>(PackedElement(kType, packed, i));
-  }
-}
-
 void PackNarrow(DType type, const int8_t* values, uint8_t* packed, int64_t count) {
   const int bits = BitWidth(type);
   const int mask = (1 << bits) - 1;
@@ -109,9 +94,10 @@ void MakeComplex(const void* in, void* out, int64_t count) {
 // From `type` to NumberTypeFor(type), and back.
 
 void Unpack(DType type, const void* in, void* out, int64_t count) {
-  if (type == DType::kInt2) return UnpackNarrow<DType::kInt2>(in, out, count);
-  if (type == DType::kInt4) return UnpackNarrow<DType::kInt4>(in, out, count);
-  if (type == DType::kUint4) return UnpackNarrow<DType::kUint4>(in, out, count);
+  if (BitWidth(type) < 8) {
+    return UnpackIntegers(type, static_cast<const uint8_t*>(in), 0, count,
+                          static_cast<int8_t*>(out));
+  }
   if (BitWidth(type) <= 16) return ToFloats({type}, in, static_cast<float*>(out), count);
   ComplexPartKernel(ComplexPart::kReal, type)(in, nullptr, out, count, {});
 }

@@ -1,4 +1,5 @@
 // The operators that call subgraphs, which compile to jumps, and the steps that go between those.
+#include "runtime/ops/expect.h"
 #include "runtime/ops/op.h"
 
 namespace tflserve {
@@ -26,9 +27,7 @@ struct Move {
 // What a branch tests.
 struct Condition {
   static StatusOr<Condition> Prepare(NodeShapes& node) {
-    if (node.shape(0).Count() != 1) {
-      return Invalid("the condition has shape {}; expected a single element", node.shape(0));
-    }
+    RETURN_IF_ERROR(ExpectOneElement(node, 0, "condition"));
     RETURN_IF_ERROR(node.SetOutputShape(0, {}));
     return Condition{};
   }

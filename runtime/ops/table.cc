@@ -22,7 +22,8 @@ namespace tflserve {
   X(ScatterOps)            \
   X(SearchOps)             \
   X(EmbeddingOps)          \
-  X(WindowOps)             \
+  X(IndexedWindowOps)      \
+  X(WindowReductionOps)    \
   /* Arithmetic */         \
   X(UnaryOps)              \
   X(BinaryOps)             \
@@ -39,11 +40,11 @@ namespace tflserve {
   X(ConvolutionOps)        \
   X(AttentionOps)          \
   X(TransposeConvOps)      \
+  X(Conv3dOps)             \
   /* Recurrent, signal, detection and containers */ \
   X(RecurrentOps)          \
   X(BasicLstmOps)          \
   X(SvdfOps)               \
-  X(Conv3dOps)             \
   X(SpectrumOps)           \
   X(MfccOps)               \
   X(QuantizerAidOps)       \

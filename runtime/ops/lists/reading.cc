@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "runtime/ops/expect.h"
+#include "runtime/ops/indices.h"
 #include "runtime/ops/lists/tensor_list.h"
 #include "runtime/ops/op.h"
 
@@ -108,9 +110,7 @@ struct Gather {
   static StatusOr<Gather> Prepare(NodeShapes& node) {
     const int64_t count = node.shape(1).Count();
     const bool single = node.op().ends_with("GetItem");
-    if (single && count != 1) {
-      return Invalid("the index has shape {}; expected one element", node.shape(1));
-    }
+    if (single) RETURN_IF_ERROR(ExpectOneElement(node, 1, "index"));
     const auto pick = [&](int64_t /*size*/) -> StatusOr<Picks> {
       ASSIGN_OR_RETURN(const TensorView indices, node.Values(1));
       return Picks{.count = count, .indices = indices.values<int32_t>().data()};
@@ -228,23 +228,12 @@ struct Length {
 };
 
 // A scalar -1 where the rank is not known.
-struct ElementShape {
-  Shape dims;
-  bool wide;
-
+struct ElementShape : IntegerList {
   static StatusOr<ElementShape> Prepare(NodeShapes& node) {
     ASSIGN_OR_RETURN(const ListView list, ListView::Of(node, 0));
     const auto& [ranked, dims] = list.item_shape();
     RETURN_IF_ERROR(node.SetOutputShape(0, ranked ? Shape{dims.rank()} : Shape{}));
-    return ElementShape{ranked ? dims : Shape{-1}, node.output(0).type == DType::kInt64};
-  }
-
-  void Run(const Operands& io) const {
-    if (wide) {
-      std::copy(dims.begin(), dims.end(), io.Out<int64_t>(0));
-    } else {
-      std::copy(dims.begin(), dims.end(), io.Out<int32_t>(0));
-    }
+    return ElementShape{{ranked ? dims : Shape{-1}, node.output(0).type}};
   }
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "runtime/ops/expect.h"
 #include "runtime/ops/lists/tensor_list.h"
 #include "runtime/ops/op.h"
 
@@ -25,11 +26,6 @@ struct Argument {
     return {type, shape, std::span(io.In(k), bytes)};
   }
 };
-
-Status ExpectOneNumber(const NodeShapes& node, int k, std::string_view role) {
-  if (node.shape(k).Count() == 1) return OkStatus();
-  return Invalid("the {} has shape {}; expected one element", role, node.shape(k));
-}
 
 // Sets an item to the elements of `source` from `first` on.
 Status SetFromPart(ListWriter& list, int64_t index, const TensorView& source, int64_t first,
@@ -65,7 +61,7 @@ struct Base {
 
   static StatusOr<Base> Prepare(NodeShapes& node, const Places& places) {
     RETURN_IF_ERROR(node.SetOutputShape(0, {}));
-    if (places.size != kAbsent) RETURN_IF_ERROR(ExpectOneNumber(node, places.size, "size"));
+    if (places.size != kAbsent) RETURN_IF_ERROR(ExpectOneElement(node, places.size, "size"));
     if (places.item_shape != kAbsent) return Base{{node, places.item_shape}, places.size};
     node.AllowInPlace(0);
     return Base{{}, places.size};
@@ -107,7 +103,7 @@ struct SetItem {
 
   static StatusOr<SetItem> Prepare(NodeShapes& node) {
     RETURN_IF_ERROR(Base::Prepare(node, {}).status());
-    if (node.input_count() == 3) RETURN_IF_ERROR(ExpectOneNumber(node, 1, "index"));
+    if (node.input_count() == 3) RETURN_IF_ERROR(ExpectOneElement(node, 1, "index"));
     return SetItem{{node, node.input_count() - 1}};
   }
 
@@ -125,7 +121,7 @@ struct RowWriter {
 
   static StatusOr<RowWriter> Prepare(NodeShapes& node, const Places& places) {
     const Shape& shape = node.shape(places.source);
-    if (shape.rank() == 0) return Invalid("the tensor is a scalar; expected rank 1 or more");
+    RETURN_IF_ERROR(ExpectLeastRank(node, places.source, 1, "tensor"));
     if (places.indices != kAbsent) {
       RETURN_IF_ERROR(node.ExpectShape(places.indices, {shape[0]}, "indices"));
     }

@@ -7,6 +7,7 @@
 
 #include "runtime/kernels/cast.h"
 #include "runtime/kernels/number_types.h"
+#include "runtime/ops/indices.h"
 #include "runtime/ops/math/numbers.h"
 
 namespace tflserve {
@@ -18,9 +19,7 @@ StatusOr<uint32_t> ReducedAxes(NodeShapes& node) {
   const int rank = node.shape(0).rank();
   uint32_t reduced = 0;
   for (int64_t i = 0; i < axes.shape.Count() && rank > 0; ++i) {
-    const int64_t named =
-        axes.type == DType::kInt32 ? axes.values<int32_t>()[i] : axes.values<int64_t>()[i];
-    ASSIGN_OR_RETURN(const int axis, ResolveAxis(named, rank));
+    ASSIGN_OR_RETURN(const int axis, ResolveAxis(Indices(axes)[i], rank));
     reduced |= 1U << axis;
   }
   return reduced;

@@ -6,6 +6,7 @@
 #include "runtime/kernels/reduce.h"
 #include "runtime/kernels/softmax.h"
 #include "runtime/kernels/unary.h"
+#include "runtime/ops/expect.h"
 #include "runtime/ops/math/fused.h"
 #include "runtime/ops/math/interpolated_table.h"
 #include "runtime/ops/math/numbers.h"
@@ -33,7 +34,7 @@ struct MapRows {
   int64_t piece;  // Whole rows.
 
   static StatusOr<MapRows> Prepare(NodeShapes& node, const Fixed& fixed) {
-    if (node.shape(0).rank() == 0) return Invalid("the input is a scalar; expected rank 1 or more");
+    RETURN_IF_ERROR(ExpectLeastRank(node, 0, 1, "input"));
     ASSIGN_OR_RETURN(const int64_t count, ShapeLikeInput(node));
     const int64_t columns = std::max<int64_t>(node.shape(0).Last(), 1);
     const int64_t piece = std::min(RoundUp(kBlockLength, columns), count);

@@ -5,17 +5,13 @@
 
 #include "runtime/kernels/convert.h"
 #include "runtime/kernels/unpack.h"
-#include "runtime/ops/moving/indices.h"
+#include "runtime/ops/expect.h"
+#include "runtime/ops/indices.h"
 #include "runtime/ops/moving/writer.h"
 #include "runtime/ops/weight_store.h"
 
 namespace tflserve {
 namespace {
-
-Status ExpectTable(const Shape& table) {
-  if (table.rank() != 0) return OkStatus();
-  return Invalid("the table is a scalar; expected at least a vector");
-}
 
 // A table of integers with a float output stays as it is: only the rows asked for are dequantized.
 struct EmbeddingLookup {
@@ -82,7 +78,7 @@ struct EmbeddingLookup {
 
   static StatusOr<EmbeddingLookup> Prepare(NodeShapes& node, const Fixed& fixed) {
     const Shape& table = node.shape(1);
-    RETURN_IF_ERROR(ExpectTable(table));
+    RETURN_IF_ERROR(ExpectLeastRank(node, 1, 1, "table"));
     ASSIGN_OR_RETURN(const Target target,
                      Target::Prepare(node, Join(node.shape(0), table.After(0))));
     const int64_t length = table.Count(1, table.rank());
@@ -147,7 +143,7 @@ struct SparseLookup {
 
   static StatusOr<SparseLookup> Prepare(NodeShapes& node) {
     const Shape& table = node.shape(kTable);
-    RETURN_IF_ERROR(ExpectTable(table));
+    RETURN_IF_ERROR(ExpectLeastRank(node, kTable, 1, "table"));
     RETURN_IF_ERROR(node.ExpectRank(kIds, 1, "list of ids"));
     const int64_t lookups = node.shape(kIds)[0];
     ASSIGN_OR_RETURN(const Shape dense, node.Ints(kDenseShape));
@@ -199,7 +195,7 @@ struct HashtableLookup {
 
   static StatusOr<HashtableLookup> Prepare(NodeShapes& node) {
     const Shape& table = node.shape(2);
-    RETURN_IF_ERROR(ExpectTable(table));
+    RETURN_IF_ERROR(ExpectLeastRank(node, 2, 1, "table"));
     RETURN_IF_ERROR(node.ExpectShape(1, {table[0]}, "list of keys"));
     RETURN_IF_ERROR(node.SetOutputShape(1, node.shape(0)));
     ASSIGN_OR_RETURN(const Target target,

@@ -1,7 +1,7 @@
 // Operators that pick slices of a tensor by index.
 #include <algorithm>
 
-#include "runtime/ops/moving/indices.h"
+#include "runtime/ops/indices.h"
 #include "runtime/ops/moving/writer.h"
 
 namespace tflserve {

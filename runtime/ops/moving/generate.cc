@@ -1,21 +1,12 @@
 // Operators that make a tensor from a shape or from a few numbers.
 #include <cmath>
 
-#include "runtime/ops/moving/indices.h"
+#include "runtime/ops/expect.h"
+#include "runtime/ops/indices.h"
 #include "runtime/ops/moving/writer.h"
 
 namespace tflserve {
 namespace {
-
-// The base of operators whose output is a few integers that Prepare has worked out.
-struct IntegerList {
-  Shape values;
-  DType type;
-
-  void Run(const Operands& io) const {
-    for (int i = 0; i < values.rank(); ++i) StoreIndex(io.Out(0), type, i, values[i]);
-  }
-};
 
 struct ShapeOf : IntegerList {
   static StatusOr<ShapeOf> Prepare(NodeShapes& node) {

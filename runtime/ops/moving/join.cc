@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "runtime/kernels/convert.h"
-#include "runtime/ops/moving/indices.h"
+#include "runtime/ops/indices.h"
 #include "runtime/ops/moving/writer.h"
 #include "runtime/ops/quantization.h"
 

@@ -1,5 +1,6 @@
 // Operators that put margins around a tensor, or gaps between its elements.
-#include "runtime/ops/moving/indices.h"
+#include "runtime/ops/expect.h"
+#include "runtime/ops/indices.h"
 #include "runtime/ops/moving/padding.h"
 #include "runtime/ops/moving/writer.h"
 

@@ -1,5 +1,5 @@
 // Operators that reorder or repeat the elements of one tensor.
-#include "runtime/ops/moving/indices.h"
+#include "runtime/ops/indices.h"
 #include "runtime/ops/moving/writer.h"
 
 namespace tflserve {

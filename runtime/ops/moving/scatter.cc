@@ -3,8 +3,9 @@
 #include <cstring>
 #include <limits>
 
-#include "runtime/kernels/accumulate.h"
-#include "runtime/ops/moving/indices.h"
+#include "runtime/ops/expect.h"
+#include "runtime/ops/indices.h"
+#include "runtime/ops/moving/combiner.h"
 #include "runtime/ops/moving/writer.h"
 
 namespace tflserve {
@@ -26,7 +27,7 @@ struct MatrixDiag {
 
   static StatusOr<MatrixDiag> Prepare(NodeShapes& node) {
     const Shape& in = node.shape(0);
-    if (in.rank() == 0) return Invalid("the input is a scalar; expected at least a vector");
+    RETURN_IF_ERROR(ExpectLeastRank(node, 0, 1, "input"));
     const Shape out = Join(in, in.Last());
     ASSIGN_OR_RETURN(const Target target, Target::Prepare(node, out));
     return MatrixDiag{target, OntoDiagonals(out)};
@@ -45,7 +46,7 @@ struct MatrixSetDiag {
 
   static StatusOr<MatrixSetDiag> Prepare(NodeShapes& node) {
     const Shape& in = node.shape(0);
-    if (in.rank() < 2) return Invalid("the input has shape {}; expected at least a matrix", in);
+    RETURN_IF_ERROR(ExpectLeastRank(node, 0, 2, "input"));
     const int64_t length = std::min(in[in.rank() - 2], in.Last());
     const Shape expected = Join(in.Before(in.rank() - 2), length);
     if (node.shape(1).Count() < expected.Count()) {
@@ -254,13 +255,12 @@ OpDef UnsortedSegmentOp(std::string_view name) {
 }  // namespace
 
 OpRows ScatterOps() {
-  constexpr Slot kNumber = kInteger | kFloat | kBool;
   return {
       Op<MatrixDiag>("MATRIX_DIAG", {kWholeBytes}, {SameAs(0)}),
       Op<MatrixSetDiag>("MATRIX_SET_DIAG", {kWholeBytes, SameAs(0)}, {SameAs(0)}),
       Op<OneHot>("ONE_HOT", {kIndex, kIndex, kWholeBytes, SameAs(2)}, {SameAs(2)}),
-      Op<ScatterNd>("SCATTER_ND", {kIndex, kNumber, kIndex}, {SameAs(1)}),
-      Op<SparseToDense>("SPARSE_TO_DENSE", {kIndex, kIndex, kNumber, SameAs(2)}, {SameAs(2)}),
+      Op<ScatterNd>("SCATTER_ND", {kIndex, kFoldable, kIndex}, {SameAs(1)}),
+      Op<SparseToDense>("SPARSE_TO_DENSE", {kIndex, kIndex, kFoldable, SameAs(2)}, {SameAs(2)}),
       Op<SegmentSum>("SEGMENT_SUM", {kF32 | kIndex, kIndex}, {SameAs(0)}),
       UnsortedSegmentOp<Fold::kAdd>("UNSORTED_SEGMENT_SUM"),
       UnsortedSegmentOp<Fold::kMultiply>("UNSORTED_SEGMENT_PROD"),

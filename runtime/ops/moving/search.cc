@@ -6,7 +6,8 @@
 #include <cmath>
 #include <vector>
 
-#include "runtime/ops/moving/indices.h"
+#include "runtime/ops/expect.h"
+#include "runtime/ops/indices.h"
 
 namespace tflserve {
 namespace {
@@ -54,7 +55,7 @@ struct TopK {
 
   static StatusOr<TopK> Prepare(NodeShapes& node) {
     const Shape& in = node.shape(0);
-    if (in.rank() == 0) return Invalid("the input is a scalar; expected at least a vector");
+    RETURN_IF_ERROR(ExpectLeastRank(node, 0, 1, "input"));
     ASSIGN_OR_RETURN(const int64_t requested, node.Int(1));
     const int64_t k = std::max<int64_t>(requested, 0);
     if (k > in.Last()) return Invalid("k is {}; expected at most {}", k, in.Last());

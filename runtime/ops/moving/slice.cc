@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "runtime/ops/moving/indices.h"
+#include "runtime/ops/indices.h"
 #include "runtime/ops/moving/writer.h"
 
 namespace tflserve {

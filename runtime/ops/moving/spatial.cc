@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "runtime/ops/moving/indices.h"
+#include "runtime/ops/indices.h"
 #include "runtime/ops/moving/writer.h"
 
 namespace tflserve {

@@ -106,9 +106,4 @@ Element ZeroOf(const Tensor& tensor) {
   return zero;
 }
 
-Status ExpectOneElement(const NodeShapes& node, int k, std::string_view role) {
-  if (node.shape(k).Count() == 1) return OkStatus();
-  return Invalid("the {} has shape {}; expected one element", role, node.shape(k));
-}
-
 }  // namespace tflserve

@@ -87,7 +87,4 @@ using Element = std::array<std::byte, 16>;
 // The element that stands for zero in a tensor: its zero point, if it has one.
 Element ZeroOf(const Tensor& tensor);
 
-// Fails unless input `k` has exactly one element; `role` is what the message calls it.
-Status ExpectOneElement(const NodeShapes& node, int k, std::string_view role);
-
 }  // namespace tflserve

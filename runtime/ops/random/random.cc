@@ -12,6 +12,7 @@
 #include <limits>
 #include <numbers>
 
+#include "runtime/ops/indices.h"
 #include "runtime/ops/op.h"
 
 namespace tflserve {
@@ -136,7 +137,7 @@ struct Multinomial {
 
   Source source;
   int64_t rows, classes, draws;
-  bool wide;
+  DType index_type;
 
   static StatusOr<Multinomial> Prepare(NodeShapes& node, const Source& source) {
     RETURN_IF_ERROR(source.Check(node));
@@ -147,7 +148,7 @@ struct Multinomial {
     RETURN_IF_ERROR(node.SetOutputShape(0, {logits[0], draws}));
     node.SetScratch(logits[1] * sizeof(double));
     node.SetWork(32 * logits[0] * (logits[1] + draws));
-    return Multinomial{source, logits[0], logits[1], draws, node.output(0).type == DType::kInt64};
+    return Multinomial{source, logits[0], logits[1], draws, node.output(0).type};
   }
 
   void Run(const Operands& io) const {
@@ -162,11 +163,7 @@ struct Multinomial {
         if (half == 0) bits = generator.Next();
         const double target = UnitDouble(bits[half], bits[half + 1]) * totals[classes - 1];
         const int64_t drawn = std::upper_bound(totals, totals + classes, target) - totals;
-        if (wide) {
-          io.Out<int64_t>(0)[k] = drawn;
-        } else {
-          io.Out<int32_t>(0)[k] = static_cast<int32_t>(drawn);
-        }
+        StoreIndex(io.Out(0), index_type, k, drawn);
       }
     }
   }

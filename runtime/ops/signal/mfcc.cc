@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "runtime/format/flex_options.h"
+#include "runtime/ops/expect.h"
 #include "runtime/ops/op.h"
 #include "runtime/ops/weight_store.h"
 #include "runtime/ops/work.h"
@@ -37,9 +38,7 @@ struct Mfcc {
     RETURN_IF_ERROR(node.ExpectRank(0, 3, "spectrogram"));
     const Shape& in = node.shape(0);
     if (in[2] < 2) return Invalid("the spectrogram has {} bins; expected 2 or more", in[2]);
-    if (node.shape(1).Count() != 1) {
-      return Invalid("the sample rate has shape {}; expected one element", node.shape(1));
-    }
+    RETURN_IF_ERROR(ExpectOneElement(node, 1, "sample rate"));
     RETURN_IF_ERROR(node.SetOutputShape(0, in.With(2, fixed.coefficients)));
     const Mfcc op{&fixed, in.Count(0, 2), in[2]};
     node.SetScratch(op.bins * sizeof(Share) +

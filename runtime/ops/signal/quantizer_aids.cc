@@ -5,8 +5,8 @@
 
 #include "runtime/format/flex_options.h"
 #include "runtime/kernels/convert.h"
+#include "runtime/ops/math/numbers.h"
 #include "runtime/ops/op.h"
-#include "runtime/ops/quantization.h"
 
 namespace tflserve {
 namespace {
@@ -20,13 +20,11 @@ struct NumericVerify {
     static StatusOr<Fixed> Create(NodeSetup& node) {
       constexpr float kLeastTolerance = 0.1F;  // In steps. A lower one switches the check off.
       ASSIGN_OR_RETURN(const Options options, ParseFlexOptions(node.custom_options()));
-      const Tensor& input = node.input(0);
-      if (input.type == DType::kFloat16) return Fixed{{input.type}, INFINITY};
-      ASSIGN_OR_RETURN(const Affine affine, AffineOf(input, "input"));
+      ASSIGN_OR_RETURN(const Encoding encoding, EncodingOf(node.input(0), "input"));
+      if (encoding.type == DType::kFloat16) return Fixed{encoding, INFINITY};
       const float tolerance = options.Float("tolerance");
       const bool checked = options.Flag("log_if_failed") && tolerance >= kLeastTolerance;
-      return Fixed{{input.type, affine.scale, affine.zero_point},
-                   checked ? tolerance * affine.scale : INFINITY};
+      return Fixed{encoding, checked ? tolerance * encoding.scale : INFINITY};
     }
   };
 

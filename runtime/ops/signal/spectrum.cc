@@ -11,6 +11,7 @@
 #include <numbers>
 
 #include "runtime/format/flex_options.h"
+#include "runtime/ops/expect.h"
 #include "runtime/ops/op.h"
 #include "runtime/ops/weight_store.h"
 
@@ -57,7 +58,7 @@ struct Rfft2d {
 
   static StatusOr<Rfft2d> Prepare(NodeShapes& node) {
     const Shape& in = node.shape(0);
-    if (in.rank() < 2) return Invalid("the input has shape {}; expected rank 2 or more", in);
+    RETURN_IF_ERROR(ExpectLeastRank(node, 0, 2, "input"));
     RETURN_IF_ERROR(node.ExpectShape(1, {2}, "FFT length"));
     ASSIGN_OR_RETURN(const Shape lengths, node.Ints(1));
     for (const int64_t length : lengths) {

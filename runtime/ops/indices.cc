@@ -1,4 +1,4 @@
-#include "runtime/ops/moving/indices.h"
+#include "runtime/ops/indices.h"
 
 namespace tflserve {
 

@@ -63,6 +63,16 @@ inline void StoreIndex(std::byte* out, DType type, int64_t i, int64_t value) {
   }
 }
 
+// The base of operators whose output is a few integers that Prepare has worked out.
+struct IntegerList {
+  Shape values;
+  DType type;
+
+  void Run(const Operands& io) const {
+    for (int i = 0; i < values.rank(); ++i) StoreIndex(io.Out(0), type, i, values[i]);
+  }
+};
+
 // The values of input `k`, which must have one for each of `rank` axes.
 StatusOr<Shape> IntsPerAxis(NodeShapes& node, int k, int rank, std::string_view role);
 
