@@ -96,7 +96,7 @@ bool IsRowLookup(const Editor& edit, const Editor::Use& use) {
   const Node& node = edit.node(use.node);
   if (!edit.pure(use.node)) return false;
   if (Is(node, "EMBEDDING_LOOKUP")) {
-    return use.input == 1 && edit.tensor(node.outputs[0]).type == DType::kFloat32;
+    return use.input == 1 && IsFloat(edit, node.outputs[0]);
   }
   return Is(node, "GATHER") && use.input == 0 &&
          edit.tensor(node.inputs[1]).type != DType::kInt16 && node.options.Int("axis") == 0 &&
@@ -142,7 +142,7 @@ void GatherBeforeDequantize(Editor& edit) {
   edit.Each({"DEQUANTIZE"}, [&](int n) {
     const int table = edit.node(n).inputs[0];
     const int expanded = edit.node(n).outputs[0];
-    if (edit.Constant(table) == nullptr || edit.tensor(expanded).type != DType::kFloat32) return;
+    if (edit.Constant(table) == nullptr || !IsFloat(edit, expanded)) return;
     const Quantization& q = edit.tensor(table).quantization;
     const bool one_scale = q.scales.size() <= 1 && q.block_scales == nullptr;
     const bool row_scales =

@@ -91,21 +91,13 @@ int SourceOf(const Editor& edit, const Node& node) {
       return kAbsent;
     }
     const Node* expansion = edit.ProducedBy(in, "DEQUANTIZE");
-    return expansion != nullptr && edit.tensor(in).type == DType::kFloat32 ? expansion->inputs[0]
-                                                                           : in;
+    return expansion != nullptr && IsFloat(edit, in) ? expansion->inputs[0] : in;
   }
   if (IsAny(node,
             {"ADD", "SUB", "MUL", "DIV", "LOGICAL_AND", "LOGICAL_OR", "MAXIMUM", "MINIMUM"})) {
     return UnchangedOperand(edit, node);
   }
   return kAbsent;
-}
-
-// The input of a reshape that produced `t` by changing nothing but its shape; else `t`.
-int BeforeReshape(const Editor& edit, int t) {
-  const int n = edit.Producer(t);
-  if (n == kAbsent || !edit.pure(n) || !IsReshape(edit.node(n))) return t;
-  return SameType(edit, edit.node(n).inputs[0], t) ? edit.node(n).inputs[0] : t;
 }
 
 // Whether the reshape certainly gets as many elements as it gives. One that may not is a check,
@@ -124,7 +116,10 @@ void MergeReshapes(Editor& edit, int n) {
   const auto target = TargetFor(edit.facts(out));
   if (!target || !KeepsCount(edit, node)) return;
   int source = BeforeReshape(edit, in);
-  if (source != in && !KeepsCount(edit, edit.node(edit.Producer(in)))) source = in;
+  if (source != in &&
+      !(SameType(edit, source, in) && KeepsCount(edit, edit.node(edit.Producer(in))))) {
+    source = in;
+  }
   const int given = InputOf(node, 1);
   if (source == in && (given == kAbsent || edit.tensor(given).constant())) return;
   edit.Rewrite(n, {.op = "RESHAPE",

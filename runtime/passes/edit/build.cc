@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/passes/edit/evaluate.h"
 #include "runtime/passes/edit/graph_editor.h"
 
 namespace tflserve {
@@ -13,6 +14,10 @@ std::optional<std::vector<int64_t>> TargetFor(const Facts& facts) {
   const int64_t open = std::ranges::count(target, -1);
   if (open > 1 || (open == 1 && std::ranges::count(target, 0) > 0)) return std::nullopt;
   return target;
+}
+
+int AddIntsLike(Editor& edit, int like, const std::vector<int64_t>& values) {
+  return edit.AddTensor(IntegerConstant(edit.tensor(like), {std::ssize(values)}, values));
 }
 
 int AddReshape(Editor& edit, int before, int t, const std::vector<int64_t>& target) {

@@ -14,6 +14,9 @@ namespace tflserve {
 // dimension may be open, and then no other may be 0.
 std::optional<std::vector<int64_t>> TargetFor(const Facts& facts);
 
+// A constant vector of the type of tensor `like`, which is int32 or int64.
+int AddIntsLike(Editor& edit, int like, const std::vector<int64_t>& values);
+
 int AddReshape(Editor& edit, int before, int t, const std::vector<int64_t>& target);
 
 // Pads the height and the width of an image: `amounts` is top, bottom, left, right. With nothing to

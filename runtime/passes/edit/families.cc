@@ -23,6 +23,15 @@ bool IsBroadcasting(const Node& node) {
 
 bool IsReshape(const Node& node) { return IsAny(node, {"RESHAPE", "SQUEEZE", "EXPAND_DIMS"}); }
 
+int BeforeReshape(const Editor& edit, int t) {
+  const int n = edit.Producer(t);
+  return n != kAbsent && edit.pure(n) && IsReshape(edit.node(n)) ? edit.node(n).inputs[0] : t;
+}
+
+bool ReadsOnlyFloats(const Editor& edit, const Node& node) {
+  return std::ranges::all_of(node.inputs, [&](int t) { return t == kAbsent || IsFloat(edit, t); });
+}
+
 std::optional<std::vector<int64_t>> OrderOf(const Editor& edit, const Node& transpose) {
   auto order = edit.facts(transpose.inputs[1]).Ints();
   if (!order || std::ssize(*order) != edit.facts(transpose.inputs[0]).rank()) return std::nullopt;
@@ -45,8 +54,7 @@ bool MultipliesLastAxis(const Editor& edit, const Node& product, const Facts& in
 }
 
 bool IsHybrid(const Editor& edit, const Node& product) {
-  return edit.tensor(product.inputs[0]).type == DType::kFloat32 &&
-         edit.tensor(product.inputs[1]).type != DType::kFloat32;
+  return IsFloat(edit, product.inputs[0]) && !IsFloat(edit, product.inputs[1]);
 }
 
 }  // namespace tflserve

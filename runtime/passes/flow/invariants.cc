@@ -20,8 +20,6 @@ bool RunsAtLeastOnce(const Loop& loop) {
   });
 }
 
-bool IsFloat(const Editor& edit, int t) { return edit.tensor(t).type == DType::kFloat32; }
-
 // Whether it fails, if at all, because of shapes or options, and never because of a value.
 bool FailsOnlyToPrepare(const Editor& edit, const Node& node) {
   if (IsUnaryElementwise(node) || IsBroadcasting(node)) {
@@ -38,11 +36,10 @@ bool FailsOnlyToPrepare(const Editor& edit, const Node& node) {
 bool PreparesAtAnySize(const Editor& edit, const Node& node) {
   if (InputOf(node, 0) == kAbsent) return false;
   const Facts& in = edit.facts(node.inputs[0]);
-  const auto is_float = [&](int t) { return t == kAbsent || IsFloat(edit, t); };
   if (Is(node, "SHAPE")) return true;
   if (Is(node, "TRANSPOSE")) return OrderOf(edit, node).has_value();
   if (Is(node, "FULLY_CONNECTED")) return MultipliesLastAxis(edit, node, in);
-  if (!std::ranges::all_of(node.inputs, is_float) || HasActivation(node)) return false;
+  if (!ReadsOnlyFloats(edit, node) || HasActivation(node)) return false;
   if (IsAny(node, {"ABS", "EXP", "LOGISTIC", "NEG", "RELU", "SQUARE", "TANH"})) return true;
   return IsAny(node, {"ADD", "SUB", "MUL", "DIV"}) &&
          (BroadcastsInto(edit.facts(node.inputs[1]), in) ||

@@ -1,7 +1,7 @@
 // Loops that slide a window over a tensor.
 #include <algorithm>
 
-#include "runtime/passes/edit/evaluate.h"
+#include "runtime/passes/edit/build.h"
 #include "runtime/passes/flow/flow.h"
 #include "runtime/passes/flow/loop.h"
 
@@ -51,15 +51,13 @@ std::optional<std::vector<int64_t>> WindowSizes(const Editor& body, const Node& 
 void UseSlice(Editor& body, int n, const std::vector<int64_t>& sizes) {
   const Node& node = body.node(n);
   int begin = node.inputs[1];
-  const auto constant = [&](const std::vector<int64_t>& values) {
-    return body.AddTensor(IntegerConstant(body.tensor(begin), {std::ssize(values)}, values));
-  };
   if (const int64_t missing = std::ssize(sizes) - body.facts(begin).Size(0); missing > 0) {
-    begin = body.AddOp(n, "CONCATENATION", {begin, constant(std::vector<int64_t>(missing))}, begin);
+    begin = body.AddOp(n, "CONCATENATION",
+                       {begin, AddIntsLike(body, begin, std::vector<int64_t>(missing))}, begin);
   }
-  body.Rewrite(
-      n,
-      {.op = "SLICE", .inputs = {node.inputs[0], begin, constant(sizes)}, .outputs = node.outputs});
+  body.Rewrite(n, {.op = "SLICE",
+                   .inputs = {node.inputs[0], begin, AddIntsLike(body, begin, sizes)},
+                   .outputs = node.outputs});
 }
 
 }  // namespace

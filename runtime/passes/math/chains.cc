@@ -5,6 +5,7 @@
 
 #include "runtime/ops/math/functions.h"
 #include "runtime/ops/math/fused.h"
+#include "runtime/passes/edit/families.h"
 #include "runtime/passes/edit/outline.h"
 #include "runtime/passes/math/math_fusions.h"
 
@@ -46,9 +47,8 @@ class ChainFinder {
  private:
   bool IsLink(int n) const {
     const Node& node = edit_.node(n);
-    const auto is_float = [&](int t) { return edit_.tensor(t).type == DType::kFloat32; };
-    return edit_.pure(n) && FloatKernelOf(node) && is_float(node.inputs[0]) &&
-           is_float(node.outputs[0]);
+    return edit_.pure(n) && FloatKernelOf(node) && IsFloat(edit_, node.inputs[0]) &&
+           IsFloat(edit_, node.outputs[0]);
   }
 
   bool IsLarge(int t) const {

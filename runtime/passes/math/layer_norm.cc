@@ -93,15 +93,13 @@ std::optional<Normalization> AroundTransposes(const Editor& edit, Normalization 
   if (before == nullptr || reader == kAbsent || !Is(edit.node(reader), "TRANSPOSE"))
     return std::nullopt;
   const Node& after = edit.node(reader);
-  const auto there = edit.facts(before->inputs[1]).Ints();
-  const auto back = edit.facts(after.inputs[1]).Ints();
-  const int rank = edit.facts(before->inputs[0]).rank();
-  if (!there || !back || std::ssize(*there) != rank || std::ssize(*back) != rank)
-    return std::nullopt;
+  const auto there = OrderOf(edit, *before);
+  const auto back = OrderOf(edit, after);
+  if (!there || !back || there->size() != back->size()) return std::nullopt;
   Normalization outer{{before->inputs[0]}, after.outputs[0]};
-  for (int axis = 0; axis < rank; ++axis) {
+  for (int axis = 0; axis < std::ssize(*there); ++axis) {
     const int64_t source = (*there)[axis];
-    if (source < 0 || source >= rank || (*back)[source] != axis) return std::nullopt;
+    if ((*back)[source] != axis) return std::nullopt;
     if (inner.rows.Along(axis)) outer.rows.axes |= 1U << source;
   }
   return outer.rows.axes != 0 ? std::optional(outer) : std::nullopt;
@@ -206,7 +204,8 @@ class NormFinder {
     const int n = edit_.Producer(t);
     if (n == kAbsent) return std::nullopt;
     const Node& node = edit_.node(n);
-    if (!IsAny(node, {"NEG", "ADD", "SUB", "MUL", "DIV"}) || Plain(edit_, t, node.op) == nullptr) {
+    if (!IsAny(node, {"NEG", "ADD", "SUB", "MUL", "DIV"}) ||
+        FloatProducer(edit_, t, node.op) == nullptr) {
       return std::nullopt;
     }
     const std::optional<Form> a = FormOf(node.inputs.front(), depth);
@@ -245,8 +244,8 @@ class NormFinder {
 
   Editor& edit_;
   Spread spread_;
-  std::optional<Shape>
-      row_shape_;  // If rows are contiguous, and known to be short enough for a gain.
+  // If rows are contiguous, and known to be short enough for a gain.
+  std::optional<Shape> row_shape_;
   absl::flat_hash_map<int, Form> forms_;
 };
 

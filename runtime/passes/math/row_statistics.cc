@@ -9,12 +9,6 @@
 namespace tflserve {
 namespace {
 
-// Longer runs of reshapes have been merged by now.
-int BeforeReshape(const Editor& edit, int t) {
-  const int n = edit.Producer(t);
-  return n != kAbsent && edit.pure(n) && IsReshape(edit.node(n)) ? edit.node(n).inputs[0] : t;
-}
-
 struct WithNumber {
   int tensor;
   float number;
@@ -23,7 +17,7 @@ struct WithNumber {
 // If `t` is `op` of a tensor and a number, which unless `commutes` comes second.
 std::optional<WithNumber> AsOpWithNumber(const Editor& edit, int t, std::string_view op,
                                          bool commutes = true) {
-  const Node* node = Plain(edit, t, op);
+  const Node* node = FloatProducer(edit, t, op);
   for (int k = 1; node != nullptr && k >= (commutes ? 0 : 1); --k) {
     if (const auto number = SingleFloat(edit, node->inputs[k])) {
       return WithNumber{node->inputs[1 - k], *number};
@@ -34,8 +28,8 @@ std::optional<WithNumber> AsOpWithNumber(const Editor& edit, int t, std::string_
 
 // If `t` is the square of a tensor, that tensor.
 int RootOfSquare(const Editor& edit, int t) {
-  if (const Node* square = Plain(edit, t, "SQUARE")) return square->inputs[0];
-  const Node* product = Plain(edit, t, "MUL");
+  if (const Node* square = FloatProducer(edit, t, "SQUARE")) return square->inputs[0];
+  const Node* product = FloatProducer(edit, t, "MUL");
   if (product != nullptr && product->inputs[0] == product->inputs[1]) return product->inputs[0];
   const std::optional<WithNumber> power = AsOpWithNumber(edit, t, "POW", /*commutes=*/false);
   return power && power->number == 2 && edit.SameShape(power->tensor, t) ? power->tensor : kAbsent;
@@ -56,8 +50,9 @@ std::optional<Spread> AsMeanOfSquares(const Editor& edit, int t) {
   const std::optional<Rows> squares = AsRowMeans(edit, t);
   if (!squares) return std::nullopt;
   const int root = RootOfSquare(edit, squares->tensor);
-  const Node* difference = root == kAbsent ? Plain(edit, squares->tensor, "SQUARED_DIFFERENCE")
-                                           : Plain(edit, root, "SUB");
+  const Node* difference = root == kAbsent
+                               ? FloatProducer(edit, squares->tensor, "SQUARED_DIFFERENCE")
+                               : FloatProducer(edit, root, "SUB");
   if (const auto rows = AsDeviations(edit, difference, squares->axes)) return Spread{*rows, true};
   if (root == kAbsent) return std::nullopt;
   return Spread{{root, squares->axes}, false};
@@ -67,7 +62,7 @@ std::optional<Spread> AsMeanOfSquares(const Editor& edit, int t) {
 std::optional<Spread> AsDifferenceOfMoments(const Editor& edit, int t) {
   if (const auto floor = AsOpWithNumber(edit, t, "MAXIMUM"); floor && floor->number == 0) {
     t = floor->tensor;
-  } else if (const Node* relu = Plain(edit, t, "RELU")) {
+  } else if (const Node* relu = FloatProducer(edit, t, "RELU")) {
     t = relu->inputs[0];
   }
   const Node* difference = edit.ProducedBy(t, "SUB");
@@ -110,14 +105,14 @@ std::optional<int> FirstRowAxis(const Editor& edit, Rows rows) {
 
 std::optional<Rows> AsRowMeans(const Editor& edit, int t) {
   t = BeforeReshape(edit, t);
-  if (const Node* mean = Plain(edit, t, "MEAN")) return RowsOf(edit, mean);
+  if (const Node* mean = FloatProducer(edit, t, "MEAN")) return RowsOf(edit, mean);
 
   std::optional<WithNumber> scaled = AsOpWithNumber(edit, t, "MUL");
   if (const auto divided = AsOpWithNumber(edit, t, "DIV", /*commutes=*/false)) {
     scaled = WithNumber{divided->tensor, 1 / divided->number};
   }
   if (!scaled) return std::nullopt;
-  const auto rows = RowsOf(edit, Plain(edit, BeforeReshape(edit, scaled->tensor), "SUM"));
+  const auto rows = RowsOf(edit, FloatProducer(edit, BeforeReshape(edit, scaled->tensor), "SUM"));
   if (!rows) return std::nullopt;
   const Facts& facts = edit.facts(rows->tensor);
   double share = scaled->number;
@@ -148,10 +143,10 @@ bool HasOneValuePerRow(const Editor& edit, int t, Rows rows) {
   return found == expected;
 }
 
-const Node* Plain(const Editor& edit, int t, std::string_view op) {
+const Node* FloatProducer(const Editor& edit, int t, std::string_view op) {
   const Node* node = edit.ProducedBy(t, op);
-  return node != nullptr && !HasActivation(*node) && edit.tensor(t).type == DType::kFloat32 &&
-                 edit.tensor(node->inputs[0]).type == DType::kFloat32
+  return node != nullptr && !HasActivation(*node) && IsFloat(edit, t) &&
+                 IsFloat(edit, node->inputs[0])
              ? node
              : nullptr;
 }

@@ -38,7 +38,7 @@ std::optional<Spread> AsRowSpreads(const Editor& edit, int t);
 bool HasOneValuePerRow(const Editor& edit, int t, Rows rows);
 
 // The producer of `t`, if it is this float32 operator and has no activation.
-const Node* Plain(const Editor& edit, int t, std::string_view op);
+const Node* FloatProducer(const Editor& edit, int t, std::string_view op);
 
 // The value of a float32 constant with one element.
 std::optional<float> SingleFloat(const Editor& edit, int t);

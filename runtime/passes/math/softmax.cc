@@ -8,7 +8,7 @@ namespace {
 // Whether the node's second input is the reduction `op` of its first, along the last axis.
 bool MeetsItsOwn(const Editor& edit, const Node* node, std::string_view op) {
   if (node == nullptr) return false;
-  const std::optional<Rows> rows = RowsOf(edit, Plain(edit, node->inputs[1], op));
+  const std::optional<Rows> rows = RowsOf(edit, FloatProducer(edit, node->inputs[1], op));
   return rows && rows->tensor == node->inputs[0] &&
          rows->axes == 1U << (edit.facts(rows->tensor).rank() - 1) &&
          HasOneValuePerRow(edit, node->inputs[1], *rows);
@@ -19,9 +19,9 @@ bool MeetsItsOwn(const Editor& edit, const Node* node, std::string_view op) {
 void FuseSoftmaxes(Editor& edit) {
   edit.Each({"DIV"}, [&](int n) {
     const int result = edit.node(n).outputs[0];
-    if (!MeetsItsOwn(edit, Plain(edit, result, "DIV"), "SUM")) return;
-    const Node* exp = Plain(edit, edit.node(n).inputs[0], "EXP");
-    const Node* shift = exp == nullptr ? nullptr : Plain(edit, exp->inputs[0], "SUB");
+    if (!MeetsItsOwn(edit, FloatProducer(edit, result, "DIV"), "SUM")) return;
+    const Node* exp = FloatProducer(edit, edit.node(n).inputs[0], "EXP");
+    const Node* shift = exp == nullptr ? nullptr : FloatProducer(edit, exp->inputs[0], "SUB");
     if (!MeetsItsOwn(edit, shift, "REDUCE_MAX")) return;
     Node softmax{.op = "SOFTMAX", .inputs = {shift->inputs[0]}, .outputs = {result}};
     softmax.options.SetFloat("beta", 1);

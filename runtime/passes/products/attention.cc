@@ -24,9 +24,7 @@ bool IsMatrixProduct(const Editor& edit, const Node& node) {
 bool IsPlainProduct(const Editor& edit, int n) {
   if (n == kAbsent || !edit.pure(n)) return false;
   const Node& node = edit.node(n);
-  const auto is_computed = [&](int t) {
-    return edit.tensor(t).type == DType::kFloat32 && !edit.tensor(t).constant();
-  };
+  const auto is_computed = [&](int t) { return IsFloat(edit, t) && !edit.tensor(t).constant(); };
   return ((Is(node, "BATCH_MATMUL") && !node.options.Flag("adj_x")) ||
           IsMatrixProduct(edit, node)) &&
          is_computed(node.inputs[0]) && is_computed(node.inputs[1]) && is_computed(node.outputs[0]);
@@ -82,11 +80,6 @@ class Matcher {
                : kAbsent;
   }
 
-  int OtherOperand(int n) const {
-    const std::vector<int>& operands = edit_.node(n).inputs;
-    return operands[operands[0] == result() ? 1 : 0];
-  }
-
   // PyTorch's converter drops leading ones between the softmax and the product. They are dropped
   // after the product instead.
   void PostponeReshape() {
@@ -113,7 +106,8 @@ class Matcher {
     const int n = std::max(Next("MUL"), Next("DIV"));
     if (n == kAbsent) return 1;
     const bool divides = Is(edit_.node(n), "DIV");
-    const Tensor* number = edit_.Constant(divides ? edit_.node(n).inputs[1] : OtherOperand(n));
+    const Tensor* number =
+        edit_.Constant(divides ? edit_.node(n).inputs[1] : OtherOperand(edit_.node(n), result()));
     if (number == nullptr || number->shape.Count() != 1 ||
         number->shape.rank() > std::max(edit_.facts(result()).rank(), 2) ||
         !std::isnormal(*number->data.as<float>())) {
@@ -126,7 +120,7 @@ class Matcher {
   int TakeMask() {
     const int n = Next("ADD");
     if (n == kAbsent) return kAbsent;
-    const int mask = OtherOperand(n);
+    const int mask = OtherOperand(edit_.node(n), result());
     members_.push_back(n);
     return mask;
   }

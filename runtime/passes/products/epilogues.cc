@@ -14,7 +14,7 @@ constexpr int kWeights = 1;
 constexpr int kBias = 2;
 
 // The pure node that produces `t` for one reader alone and has no activation; else kAbsent.
-int PlainProducer(const Editor& edit, int t) {
+int PrivateProducer(const Editor& edit, int t) {
   const int n = edit.Producer(t);
   return n != kAbsent && edit.pure(n) && edit.Uses(t).size() == 1 &&
                  edit.node(n).outputs.size() == 1 && !HasActivation(edit.node(n))
@@ -23,14 +23,14 @@ int PlainProducer(const Editor& edit, int t) {
 }
 
 // The same, looking through a reshape that keeps the channels as they are.
-int PlainSource(const Editor& edit, int t) {
-  const int n = PlainProducer(edit, t);
+int PrivateSource(const Editor& edit, int t) {
+  const int n = PrivateProducer(edit, t);
   if (n == kAbsent || !IsReshape(edit.node(n))) return n;
   const int in = edit.node(n).inputs[0];
   const bool same = edit.facts(t).Size(-1) > 0 &&
                     edit.facts(t).Size(-1) == edit.facts(in).Size(-1) &&
                     edit.tensor(t).quantization == edit.tensor(in).quantization;
-  return same ? PlainProducer(edit, in) : kAbsent;
+  return same ? PrivateProducer(edit, in) : kAbsent;
 }
 
 void SetActivation(Editor& edit, int n, int64_t activation) {
@@ -49,8 +49,7 @@ struct Product {
     if (n == kAbsent) return std::nullopt;
     const Node& node = edit.node(n);
     if (!IsAny(node, {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"}) ||
-        edit.tensor(node.outputs[0]).type != DType::kFloat32 ||
-        edit.Constant(node.inputs[kWeights]) == nullptr ||
+        !IsFloat(edit, node.outputs[0]) || edit.Constant(node.inputs[kWeights]) == nullptr ||
         edit.tensor(node.inputs[kWeights]).shape.Count() == 0) {
       return std::nullopt;
     }
@@ -117,7 +116,7 @@ bool Scale(Editor& edit, const Product& product, const std::vector<float>& facto
 
 // Folds the constant operand of `node` into the product behind its other operand, `t`.
 bool FoldInto(Editor& edit, const Node& node, int t, int constant) {
-  const std::optional<Product> product = Product::At(edit, PlainSource(edit, t));
+  const std::optional<Product> product = Product::At(edit, PrivateSource(edit, t));
   auto values = product ? PerChannel(edit, constant, t, product->channels) : std::nullopt;
   if (!values) return false;
   if (Is(node, "MUL")) return Scale(edit, *product, *values);
@@ -147,7 +146,7 @@ void FoldScaleAndShift(Editor& edit) {
     const int side = edit.Constant(node.inputs[0]) != nullptr && !Is(node, "SUB") ? 1 : 0;
     const int t = node.inputs[side];
     const int constant = node.inputs[1 - side];
-    const int source = PlainSource(edit, t);
+    const int source = PrivateSource(edit, t);
     // Operators differ in what they make of the options that are not clamps.
     const int64_t activation = node.options.Int("activation");
     if (source == kAbsent || activation < 0 || activation > static_cast<int>(Activation::kRelu6)) {
@@ -166,7 +165,7 @@ void FoldActivations(Editor& edit) {
     const Node& node = edit.node(n);
     const Tensor& in = edit.tensor(node.inputs[0]);
     const Tensor& out = edit.tensor(node.outputs[0]);
-    const int source = PlainSource(edit, node.inputs[0]);
+    const int source = PrivateSource(edit, node.inputs[0]);
     const bool quantized = ByteWidth(in.type) == 1 && in.quantization.scales.size() == 1;
     if (source == kAbsent || (in.type != DType::kFloat32 && !quantized) || in.type != out.type ||
         in.quantization != out.quantization ||

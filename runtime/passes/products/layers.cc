@@ -46,7 +46,6 @@ class Matcher {
 
  private:
   int result() const { return edit_.node(members_.back()).outputs[0]; }
-  bool IsFloat(int t) const { return edit_.tensor(t).type == DType::kFloat32; }
   const Tensor& Weights(int n) const { return edit_.tensor(edit_.node(n).inputs[1]); }
 
   bool HasConstantWeights(int n) const {
@@ -55,7 +54,7 @@ class Matcher {
     return node.outputs.size() == 1 && edit_.Constant(node.inputs[1]) != nullptr &&
            (bias == kAbsent || edit_.Constant(bias) != nullptr) &&
            !edit_.tensor(node.inputs[0]).constant() &&
-           (IsConvolution(node) ? Weights(n).shape.rank() == 4 : IsFloat(node.inputs[0]));
+           (IsConvolution(node) ? Weights(n).shape.rank() == 4 : IsFloat(edit_, node.inputs[0]));
   }
 
   // Whether node `pad` only puts zeros around the image that convolution `n` alone reads.
@@ -97,8 +96,8 @@ class Matcher {
 
   void TakeFunction() {
     const int reader = edit_.SoleReader(result());
-    if (reader != kAbsent && IsFloat(result()) && IsFloat(edit_.node(reader).outputs[0]) &&
-        LayerFunctionOf(edit_.node(reader))) {
+    if (reader != kAbsent && IsFloat(edit_, result()) &&
+        IsFloat(edit_, edit_.node(reader).outputs[0]) && LayerFunctionOf(edit_.node(reader))) {
       members_.push_back(reader);
     }
   }
@@ -106,12 +105,11 @@ class Matcher {
   int TakeAddend(int layer) {
     const Node& node = edit_.node(layer);
     const int add = edit_.SoleReader(result());
-    if (add == kAbsent || !Is(edit_.node(add), "ADD") || !IsFloat(result()) ||
+    if (add == kAbsent || !Is(edit_.node(add), "ADD") || !IsFloat(edit_, result()) ||
         HasActivation(node) || Is(node, "DEPTHWISE_CONV_2D")) {
       return kAbsent;
     }
-    const std::vector<int>& operands = edit_.node(add).inputs;
-    const int addend = operands[operands[0] == result() ? 1 : 0];
+    const int addend = OtherOperand(edit_.node(add), result());
     if (!edit_.SameShape(addend, result())) return kAbsent;
     members_.push_back(add);
     return addend;
@@ -121,7 +119,8 @@ class Matcher {
   bool Streams(int n) const {
     const Node& node = edit_.node(n);
     const auto is_byte = [&](int t) { return BitWidth(edit_.tensor(t).type) == 8; };
-    if (IsFloat(node.inputs[0])) return IsFloat(node.inputs[1]) && IsFloat(node.outputs[0]);
+    if (IsFloat(edit_, node.inputs[0]))
+      return IsFloat(edit_, node.inputs[1]) && IsFloat(edit_, node.outputs[0]);
     return is_byte(node.inputs[0]) && BitWidth(Weights(n).type) <= 8 && is_byte(node.outputs[0]);
   }
 
@@ -146,7 +145,7 @@ class Matcher {
     if (!IsConvolution(edit_.node(layer)) || !Streams(layer)) return kAbsent;
     const bool after_depthwise = Is(edit_.node(layer), "DEPTHWISE_CONV_2D");
     // Alone, this one can use Winograd's method.
-    if (is_first && !after_depthwise && IsFloat(result()) && HasWindow(layer, 3) &&
+    if (is_first && !after_depthwise && IsFloat(edit_, result()) && HasWindow(layer, 3) &&
         Weights(layer).shape[3] >= 8)
       return kAbsent;
 

@@ -59,7 +59,6 @@ Bytes Transposed(const Bytes& data, int64_t rows, int64_t columns) {
 }
 
 void UseFullyConnected(Editor& edit, int n) {
-  constexpr int kFirstVersionWithKeepDims = 5;
   const Node& node = edit.node(n);
   const Facts& in = edit.facts(node.inputs[0]);
   const Tensor* matrix = edit.Constant(node.inputs[1]);
@@ -101,11 +100,10 @@ void PackLeftMatrix(Editor& edit, int n) {
   const Tensor* matrix = edit.Constant(node.inputs[0]);
   const int column = node.inputs[1];
   const int result = node.outputs[0];
-  const auto is_float = [&](int t) { return edit.tensor(t).type == DType::kFloat32; };
   if (matrix == nullptr || matrix->shape.rank() != 2 || matrix->shape.Count() == 0 ||
       edit.tensor(column).constant() || InputOf(node, 2) != kAbsent || node.outputs.size() != 1 ||
-      !is_float(node.inputs[0]) || !is_float(column) || !is_float(result) ||
-      node.options.Flag("adj_x") || node.options.Flag("shuffled")) {
+      !ReadsOnlyFloats(edit, node) || !IsFloat(edit, result) || node.options.Flag("adj_x") ||
+      node.options.Flag("shuffled")) {
     return;
   }
   const int64_t units = matrix->shape[0];
@@ -121,11 +119,8 @@ void PackLeftMatrix(Editor& edit, int n) {
 bool IsSmallSingleRow(const Editor& edit, const Node& node) {
   const Facts& in = edit.facts(node.inputs[0]);
   const std::optional<Shape> shape = in.shape();
-  const auto is_float = [&](int t) {
-    return t == kAbsent || edit.tensor(t).type == DType::kFloat32;
-  };
   return shape && shape->rank() == 2 && (*shape)[0] == 1 && MultipliesLastAxis(edit, node, in) &&
-         std::ranges::all_of(node.inputs, is_float) && is_float(node.outputs[0]) &&
+         ReadsOnlyFloats(edit, node) && IsFloat(edit, node.outputs[0]) &&
          edit.Replaceable(node.inputs[1]) &&
          edit.tensor(node.inputs[1]).shape.Count() <= kMostSiblingElements;
 }
