@@ -20,7 +20,7 @@ Loaded Compile(Graph graph, const LoadOptions& options) {
   return Program::Compile(std::move(graph), options.max_weight_bytes);
 }
 
-// Loading is the only part of the runtime whose allocations can throw.
+// Weights are allocated as the standard containers are, by throwing if there is no room.
 template <typename Load>
 Loaded UnlessOutOfMemory(const Load& load) {
   try {

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/base/seconds.h"
 #include "server/backend.h"
 #include "server/grpc/grpc_server.h"
 #include "server/http/http_server.h"
@@ -13,7 +14,6 @@
 #include "server/system/host.h"
 #include "server/system/listener.h"
 #include "server/system/log.h"
-#include "server/system/seconds.h"
 #include "server/version.h"
 
 namespace tflserve::server {

@@ -16,15 +16,15 @@ void SetIfZero(T& value, int64_t otherwise) {
 
 }  // namespace
 
-ServeOptions WithDefaults(ServeOptions options, const Allowance& allowance) {
-  SetIfZero(options.threads, allowance.cores);
+ServeOptions WithDefaults(ServeOptions options, const HostLimits& host) {
+  SetIfZero(options.threads, host.cores);
   SetIfZero(options.repository.limits.instances, int64_t{options.threads} * kMaxLockstep);
-  SetIfZero(options.memory_limit_bytes, allowance.memory_bytes);
+  SetIfZero(options.memory_limit_bytes, host.memory_bytes);
   const int64_t eighth = options.memory_limit_bytes / 8;
   SetIfZero(options.max_request_bytes, std::min(eighth, 128 * kMiB));
   SetIfZero(options.max_queued_bytes, std::min(eighth, 1024 * kMiB));
   // There are up to three ports. An open connection costs some tens of kilobytes.
-  const int64_t affordable = std::min((allowance.files - 64) / 3, eighth / (32 << 10));
+  const int64_t affordable = std::min((host.files - 64) / 3, eighth / (32 << 10));
   SetIfZero(options.max_connections, std::clamp<int64_t>(affordable, 16, 8192));
   return options;
 }

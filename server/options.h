@@ -63,13 +63,13 @@ struct ServeOptions {
 };
 
 // What the machine gives the process.
-struct Allowance {
+struct HostLimits {
   int cores;
   int64_t memory_bytes;
   int64_t files;
 };
 
-ServeOptions WithDefaults(ServeOptions options, const Allowance& allowance);
+ServeOptions WithDefaults(ServeOptions options, const HostLimits& host);
 
 // How the memory limit is divided. What is left is for the program itself and malloc's spare pages.
 int64_t BudgetBytes(const ServeOptions& options);

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "runtime/base/crew.h"
+#include "runtime/base/seconds.h"
 #include "runtime/exec/machine.h"
 #include "runtime/exec/profile.h"
 #include "runtime/tools/table.h"
@@ -15,12 +16,7 @@ constexpr size_t kLeastCalls = 3;
 constexpr size_t kMostTimedCalls = 1'000'000;
 constexpr size_t kMostProfiledCalls = 500;
 
-double Seconds(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
-
-Clock::time_point After(double seconds) {
-  return Clock::now() +
-         std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
-}
+Clock::time_point After(double seconds) { return Clock::now() + FromSeconds(seconds); }
 
 double Quantile(std::vector<double>& samples, double share) {
   const auto at =
@@ -34,7 +30,7 @@ double ClockOverhead() {
   std::vector<double> samples(101);
   for (double& sample : samples) {
     const Clock::time_point start = Clock::now();
-    sample = Seconds(Clock::now() - start);
+    sample = ToSeconds(Clock::now() - start);
   }
   return Quantile(samples, 0.5);
 }
@@ -102,7 +98,7 @@ class Bench {
          samples.size() < kLeastCalls || (start < end && samples.size() < kMostTimedCalls);) {
       RETURN_IF_ERROR(CallTogether());
       const Clock::time_point now = Clock::now();
-      samples.push_back(Seconds(now - start) / static_cast<double>(instances_.size()));
+      samples.push_back(ToSeconds(now - start) / static_cast<double>(instances_.size()));
       start = now;
     }
     result.calls = std::ssize(samples) * std::ssize(instances_);
@@ -130,7 +126,7 @@ class Bench {
       std::vector<double> samples;
       samples.reserve(calls.size());
       for (const std::vector<StepTime>& call : calls) {
-        samples.push_back(Seconds(call[k].total) - overhead * static_cast<double>(call[k].runs));
+        samples.push_back(ToSeconds(call[k].total) - overhead * static_cast<double>(call[k].runs));
       }
       result.steps.push_back(Describe(plan, plan.steps[k], runs));
       result.steps.back().seconds = std::max(Quantile(samples, 0.5), 0.0);

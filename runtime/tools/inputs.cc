@@ -3,19 +3,13 @@
 #include <algorithm>
 #include <charconv>
 
+#include "runtime/base/names.h"
 #include "runtime/graph/strings.h"
 
 namespace tflserve {
 namespace {
 
 constexpr int64_t kMostInputBytes = int64_t{2} << 30;
-
-template <typename Range, typename Name>
-std::string ListOf(const Range& items, Name name) {
-  std::string list;
-  for (const auto& item : items) list += (list.empty() ? "" : ", ") + Quoted(item.*name);
-  return list;
-}
 
 StatusOr<Shape> ParseShape(std::string_view text) {
   Shape shape;
@@ -97,7 +91,7 @@ StatusOr<int> FindSignature(const Program& program, std::string_view key) {
   const auto found = std::ranges::find(all, key, &Signature::key);
   if (found != all.end()) return static_cast<int>(found - all.begin());
   return Invalid("there is no signature {}; the model has {}", Quoted(key),
-                 ListOf(all, &Signature::key));
+                 ListNames(all, &Signature::key));
 }
 
 StatusOr<InputArgument> ParseInputArgument(const Signature& signature, std::string_view argument) {
@@ -111,7 +105,7 @@ StatusOr<InputArgument> ParseInputArgument(const Signature& signature, std::stri
     return InputArgument{0, std::string(argument)};
   }
   return Invalid("{} does not start with an input's name and \"=\"; the inputs are {}",
-                 Quoted(argument), ListOf(signature.inputs, &TensorSpec::name));
+                 Quoted(argument), ListNames(signature.inputs, &TensorSpec::name));
 }
 
 StatusOr<std::vector<Shape>> ChooseShapes(const Signature& signature,

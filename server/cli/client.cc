@@ -6,9 +6,9 @@
 
 #include <utility>
 
+#include "runtime/base/seconds.h"
 #include "server/grpc/rpc.h"
 #include "server/system/files.h"
-#include "server/system/seconds.h"
 
 namespace tflserve::server {
 namespace {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <utility>
 
+#include "runtime/base/seconds.h"
 #include "runtime/format/npy.h"
 #include "server/api/signatures.h"
 #include "server/cli/client.h"
@@ -14,7 +15,6 @@
 #include "server/system/files.h"
 #include "server/system/host.h"
 #include "server/system/log.h"
-#include "server/system/seconds.h"
 
 namespace tflserve::server {
 namespace {

@@ -5,6 +5,7 @@
 #include "runtime/graph/strings.h"
 #include "server/codec/infer.h"
 #include "server/codec/json_tensor.h"
+#include "server/codec/text.h"
 
 namespace tflserve::server {
 namespace {

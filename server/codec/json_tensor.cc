@@ -5,22 +5,16 @@
 #include <rapidjson/memorystream.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
 #include <string>
 
 #include "runtime/graph/strings.h"
 #include "runtime/kernels/convert.h"
 #include "server/codec/elements.h"
+#include "server/codec/text.h"
 
 namespace tflserve::server {
 namespace {
-
-template <typename T>
-bool ReadWhole(std::string_view text, T& value) {
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  return error == std::errc() && end == text.end();
-}
 
 // Passes RapidJSON's events on to a document. It limits their depth, and reads numbers exactly,
 // which RapidJSON's own quick way does not.
@@ -38,9 +32,9 @@ struct Builder : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Builder> {
   bool EndArray(Size count) { return --depth >= 0 && document.EndArray(count); }
   bool RawNumber(const char* digits, Size size, bool /*copy*/) {
     const std::string_view text(digits, size);
-    if (int64_t value = 0; ReadWhole(text, value)) return document.Int64(value);
-    if (uint64_t value = 0; ReadWhole(text, value)) return document.Uint64(value);
-    if (double value = 0; ReadWhole(text, value)) return document.Double(value);
+    if (const auto value = ParseNumber<int64_t>(text)) return document.Int64(*value);
+    if (const auto value = ParseNumber<uint64_t>(text)) return document.Uint64(*value);
+    if (const auto value = ParseNumber<double>(text)) return document.Double(*value);
     // It is out of range: too small is as good as 0, and too large is an error.
     return std::abs(std::strtod(std::string(text).c_str(), nullptr)) < 1 && document.Double(0);
   }
@@ -140,10 +134,7 @@ Status ParseJson(std::string_view text, rapidjson::Document& document) {
   constexpr unsigned kFlags = rapidjson::kParseNanAndInfFlag |
                               rapidjson::kParseNumbersAsStringsFlag |
                               rapidjson::kParseValidateEncodingFlag;
-  if (constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-      text.starts_with(kByteOrderMark)) {
-    text.remove_prefix(kByteOrderMark.size());
-  }
+  text = WithoutByteOrderMark(text);
   rapidjson::MemoryStream stream(text.data(), text.size());
   Builder builder(document);
   rapidjson::ParseResult result;

@@ -1,7 +1,6 @@
 #include "server/codec/json_writer.h"
 
 #include <absl/strings/escaping.h>
-#include <rapidjson/memorystream.h>
 #include <rapidjson/writer.h>
 
 #include <algorithm>
@@ -9,6 +8,8 @@
 #include <charconv>
 #include <cmath>
 #include <utility>
+
+#include "server/codec/text.h"
 
 namespace tflserve::server {
 namespace {
@@ -20,10 +21,6 @@ struct StringSink {
   void Flush() {}
 
   std::string text;
-};
-
-struct NullSink {
-  void Put(char /*c*/) {}
 };
 
 template <typename T>
@@ -41,15 +38,6 @@ void WriteReal(T value, rapidjson::Writer<StringSink>& writer) {
 }
 
 }  // namespace
-
-bool IsUtf8(std::string_view text) {
-  rapidjson::MemoryStream in(text.data(), text.size());
-  NullSink out;
-  while (in.Tell() < text.size()) {
-    if (!rapidjson::UTF8<>::Validate(in, out)) return false;
-  }
-  return true;
-}
 
 struct JsonWriter::Parts {
   StringSink sink;

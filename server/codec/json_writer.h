@@ -7,8 +7,6 @@
 
 namespace tflserve::server {
 
-bool IsUtf8(std::string_view text);
-
 // Writes JSON as both protocols spell it, which allows NaN, Infinity and -Infinity.
 class JsonWriter {
  public:

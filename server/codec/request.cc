@@ -1,17 +1,16 @@
 #include "server/codec/request.h"
 
-#include <charconv>
 #include <utility>
 
 #include "runtime/base/text.h"
+#include "server/codec/text.h"
 
 namespace tflserve::server {
 
 Status ModelChoice::SetVersion(std::string_view text) {
   if (text.empty()) return OkStatus();
-  int64_t number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc() || end != text.end() || number < 0) {
+  const std::optional<int64_t> number = ParseNumber<int64_t>(text);
+  if (!number || *number < 0) {
     return Invalid("the version is {}; expected a whole number", Quoted(text));
   }
   version = number;

@@ -15,9 +15,9 @@
 #include <optional>
 #include <utility>
 
+#include "runtime/base/seconds.h"
 #include "server/backend.h"
 #include "server/http/request_reader.h"
-#include "server/system/seconds.h"
 
 namespace tflserve::server {
 

@@ -1,12 +1,12 @@
 #include "server/http/inference.h"
 
 #include <algorithm>
-#include <charconv>
 #include <utility>
 
 #include "server/codec/infer_json.h"
 #include "server/codec/inflate.h"
 #include "server/codec/predict_json.h"
+#include "server/codec/text.h"
 
 namespace tflserve::server {
 namespace {
@@ -74,9 +74,8 @@ class HttpCall final : public Call {
   StatusOr<size_t> JsonSize() const {
     const std::string& text = http_.json_length;
     if (is_predict() || text.empty()) return http_.body.size();
-    size_t size = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), size);
-    if (error == std::errc() && *end == '\0' && size <= http_.body.size()) return size;
+    const std::optional<size_t> size = ParseNumber<size_t>(text);
+    if (size && *size <= http_.body.size()) return *size;
     return Invalid("Inference-Header-Content-Length is {}; expected 0 to {}", Quoted(text),
                    http_.body.size());
   }

@@ -1,6 +1,5 @@
 #include "server/metrics/exposition.h"
 
-#include <prometheus/collectable.h>
 #include <prometheus/metric_family.h>
 #include <prometheus/text_serializer.h>
 
@@ -10,9 +9,9 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/base/seconds.h"
 #include "server/backend.h"
 #include "server/system/host.h"
-#include "server/system/seconds.h"
 #include "server/version.h"
 
 namespace tflserve::server {
@@ -51,6 +50,7 @@ class Sheet {
 
   std::vector<MetricFamily> Take() {
     std::vector<MetricFamily> list;
+    list.reserve(families_.size());
     for (auto& [name, family] : families_) list.push_back(std::move(family));
     return list;
   }
@@ -143,28 +143,16 @@ void AddProcess(Backend& backend, Sheet& sheet) {
                 static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
 }
 
-// Reads the daemon's own counters when it is scraped, so that no call looks up a label.
-class Collector final : public prometheus::Collectable {
- public:
-  explicit Collector(Backend& backend) : backend_(backend) {}
-
-  std::vector<MetricFamily> Collect() const override {
-    Sheet sheet;
-    AddProcess(backend_, sheet);
-    // A name that a client made up must not become a label.
-    AddRequests(backend_.dispatcher.unrouted().Total(), {{"model", ""}, {"version", ""}}, sheet);
-    for (const auto& model : backend_.catalog.Models()) AddModel(*model, sheet);
-    return sheet.Take();
-  }
-
- private:
-  Backend& backend_;
-};
-
 }  // namespace
 
+// The daemon's own counters are read only now, so that no call looks up a label.
 std::string ScrapeMetrics(Backend& backend) {
-  return prometheus::TextSerializer().Serialize(Collector(backend).Collect());
+  Sheet sheet;
+  AddProcess(backend, sheet);
+  // A name that a client made up must not become a label.
+  AddRequests(backend.dispatcher.unrouted().Total(), {{"model", ""}, {"version", ""}}, sheet);
+  for (const auto& model : backend.catalog.Models()) AddModel(*model, sheet);
+  return prometheus::TextSerializer().Serialize(sheet.Take());
 }
 
 }  // namespace tflserve::server

@@ -2,21 +2,11 @@
 
 #include <algorithm>
 
+#include "runtime/base/names.h"
 #include "runtime/base/text.h"
 
 namespace tflserve::server {
 namespace {
-
-// `"a", "b", "c"`, cut short if it is long.
-template <typename Item>
-std::string ListNames(std::span<const Item> items, std::string Item::*name) {
-  constexpr size_t kMostShown = 8;
-  std::string list = items.empty() ? "none" : "";
-  for (const Item& item : items.first(std::min(items.size(), kMostShown))) {
-    list += (list.empty() ? "" : ", ") + Quoted(item.*name);
-  }
-  return items.size() > kMostShown ? list + ", ..." : list;
-}
 
 bool AllStartWith(std::span<const TensorSpec> specs, int64_t size) {
   return !specs.empty() && std::all_of(specs.begin(), specs.end(), [&](const TensorSpec& spec) {

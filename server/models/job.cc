@@ -146,7 +146,7 @@ void Job::End(Status status, Stage stage, Counters& counters) {
     work_.output_time = output_time_;
   } else {
     LogFailure(status, stage);
-    if (version_ != nullptr) status = Within(version_->Label(), status);
+    if (version_ != nullptr) status = Within(version_->Describe(), status);
   }
   counters.Add({status.code(), call_.arrival, started_, Clock::now(), work_});
   queued_.Clear();

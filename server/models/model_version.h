@@ -15,6 +15,11 @@
 
 namespace tflserve::server {
 
+// `model "ranker" v7`, for messages.
+inline std::string DescribeVersion(std::string_view model, int64_t number) {
+  return fmt::format("model {} v{}", Quoted(model), number);
+}
+
 // A loaded version of a model. Calls and sequences share it, so one that has been replaced lives
 // until the last of them has ended. Any thread may use it.
 struct ModelVersion {
@@ -28,8 +33,7 @@ struct ModelVersion {
         binder(program->signatures(), program->default_signature()),
         pool(program, limits, &memory.total()) {}
 
-  // `model "ranker" v7`
-  std::string Label() const { return fmt::format("model {} v{}", Quoted(name), number); }
+  std::string Describe() const { return DescribeVersion(name, number); }
 
   const std::string name;
   const int64_t number;

@@ -9,7 +9,7 @@
 
 #include "proto/config.pb.h"
 #include "runtime/base/text.h"
-#include "server/codec/json_writer.h"
+#include "server/codec/text.h"
 
 namespace tflserve::server {
 namespace {
@@ -28,10 +28,7 @@ class FirstError : public pb::io::ErrorCollector {
 };
 
 Status ParseText(std::string_view text, pb::Message& message, Locations* locations = nullptr) {
-  if (constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-      text.starts_with(kByteOrderMark)) {
-    text.remove_prefix(kByteOrderMark.size());
-  }
+  text = WithoutByteOrderMark(text);
   if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
     return Invalid("line {}: it has a NUL byte; if the file is UTF-16, save it as UTF-8",
                    1 + std::count(text.begin(), text.begin() + zero, '\n'));

@@ -6,8 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "server/codec/json_writer.h"
-#include "server/codec/request.h"
+#include "server/codec/text.h"
 
 namespace tflserve::server {
 namespace {
@@ -67,10 +66,10 @@ VersionFiles FindVersions(const std::string& base_path) {
   if (IsFile(base_path)) return {{1, {.path = base_path}}};
   VersionFiles versions;
   for (const Entry& entry : List(base_path)) {
-    ModelChoice choice;
-    if (!choice.SetVersion(entry.path().filename().string()).ok()) continue;
+    const std::optional<int64_t> number = ParseNumber<int64_t>(entry.path().filename().string());
+    if (!number || *number < 0) continue;
     if (auto version = ReadVersionFolder(entry.path())) {
-      versions.emplace(*choice.version, *std::move(version));
+      versions.emplace(*number, *std::move(version));
     }
   }
   return versions;

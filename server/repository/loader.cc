@@ -1,6 +1,5 @@
 #include "server/repository/loader.h"
 
-#include <new>
 #include <utility>
 #include <vector>
 
@@ -16,11 +15,7 @@ StatusOr<std::shared_ptr<const Program>> LoadWithinBudget(const std::string& pat
   Lease loading;
   RETURN_IF_ERROR(memory.Take(2 * FileStamp::Of(path).size, loading));
   const int64_t room = memory.total().limit() - memory.total().used() + loading.bytes() / 2;
-  try {
-    return LoadProgram(path, {.max_weight_bytes = std::min(room, LoadOptions().max_weight_bytes)});
-  } catch (const std::bad_alloc&) {
-    return Error(absl::StatusCode::kResourceExhausted, "the system has too little memory for it");
-  }
+  return LoadProgram(path, {.max_weight_bytes = std::min(room, LoadOptions().max_weight_bytes)});
 }
 
 // Where the model fixes every shape, its plan and its first arena can be made ahead of any call.

@@ -9,11 +9,11 @@
 #include <thread>
 #include <utility>
 
+#include "runtime/base/seconds.h"
 #include "server/repository/sources.h"
 #include "server/repository/tracked_model.h"
 #include "server/system/host.h"
 #include "server/system/log.h"
-#include "server/system/seconds.h"
 
 namespace tflserve::server {
 namespace {

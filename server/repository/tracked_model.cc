@@ -4,9 +4,9 @@
 #include <thread>
 #include <utility>
 
+#include "runtime/base/seconds.h"
 #include "server/repository/loader.h"
 #include "server/system/log.h"
-#include "server/system/seconds.h"
 
 namespace tflserve::server {
 namespace {
@@ -114,7 +114,7 @@ bool TrackedModel::Load(int64_t number, const VersionFile& file, Duration settle
     RecordFailure(version, loaded.status(), file.path);
     return true;
   }
-  Log(LogLevel::kInfo, "loaded {} from {} in {:.0f} ms", (*loaded)->Label(), Quoted(file.path),
+  Log(LogLevel::kInfo, "loaded {} from {} in {:.0f} ms", (*loaded)->Describe(), Quoted(file.path),
       1e3 * ToSeconds(Clock::now() - start));
   if (version.status.loaded != nullptr) retired_.push_back(version.status.loaded);
   version.status = {number, VersionState::kAvailable, OkStatus(), *std::move(loaded)};
@@ -125,8 +125,8 @@ bool TrackedModel::Load(int64_t number, const VersionFile& file, Duration settle
 void TrackedModel::RecordFailure(Version& version, const Status& error, const std::string& path) {
   ++model_.failed_loads;
   if (std::exchange(version.status.error, error) == error) return;
-  Log(LogLevel::kError, "model {} v{} did not load from {}: {}", Quoted(model_.name),
-      version.status.number, Quoted(path), Message(error));
+  Log(LogLevel::kError, "{} did not load from {}: {}",
+      DescribeVersion(model_.name, version.status.number), Quoted(path), Message(error));
 }
 
 bool TrackedModel::RetireAllBut(const std::set<int64_t>& wanted) {
@@ -155,7 +155,7 @@ void TrackedModel::Withdraw() {
 bool TrackedModel::FreeRetired() {
   const size_t freed = std::erase_if(retired_, [&](const std::shared_ptr<ModelVersion>& old) {
     if (old.use_count() > 1) return false;
-    Log(LogLevel::kInfo, "unloaded {}", old->Label());
+    Log(LogLevel::kInfo, "unloaded {}", old->Describe());
     const auto known = versions_.find(old->number);
     if (known != versions_.end() && known->second.status.state == VersionState::kUnloading) {
       known->second.status.state = VersionState::kEnded;
@@ -169,8 +169,7 @@ bool TrackedModel::FreeRetired() {
 Status TrackedModel::Health() const {
   if (!Loaded().empty()) return OkStatus();
   for (auto at = versions_.rbegin(); at != versions_.rend(); ++at) {
-    const std::string label = fmt::format("model {} v{}", Quoted(model_.name), at->first);
-    RETURN_IF_ERROR(Within(label, at->second.status.error));
+    RETURN_IF_ERROR(Within(DescribeVersion(model_.name, at->first), at->second.status.error));
   }
   return Error(absl::StatusCode::kNotFound,
                "model {} has no version to load; expected BASE_PATH/VERSION/model.tflite",

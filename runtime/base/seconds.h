@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-namespace tflserve::server {
+namespace tflserve {
 
 inline std::chrono::nanoseconds FromSeconds(double seconds) {
   return std::chrono::round<std::chrono::nanoseconds>(std::chrono::duration<double>(seconds));
@@ -12,4 +12,4 @@ inline double ToSeconds(std::chrono::nanoseconds time) {
   return std::chrono::duration<double>(time).count();
 }
 
-}  // namespace tflserve::server
+}  // namespace tflserve
