@@ -1,7 +1,7 @@
 #include "server/backend.h"
 
+#include <absl/strings/match.h>
 #include <openssl/crypto.h>
-#include <strings.h>
 
 #include <utility>
 
@@ -29,7 +29,8 @@ Status Backend::Authorize(std::string_view header) const {
   if (token.empty()) return OkStatus();
   constexpr std::string_view kScheme = "Bearer ";
   if (header.size() == kScheme.size() + token.size() &&
-      strncasecmp(header.data(), kScheme.data(), kScheme.size()) == 0 &&
+      absl::StartsWithIgnoreCase({header.data(), header.size()},
+                                 {kScheme.data(), kScheme.size()}) &&
       CRYPTO_memcmp(&header[kScheme.size()], token.data(), token.size()) == 0) {
     return OkStatus();
   }

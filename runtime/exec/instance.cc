@@ -36,7 +36,8 @@ Instance::~Instance() = default;
 
 Status Instance::Begin(int signature, std::span<const InputShape> inputs, const State* state) {
   Status status = Start(signature, inputs, state != nullptr ? *state : program_->initial_state());
-  return status.ok() ? status : machine_->End(std::move(status));
+  if (status.ok()) return status;
+  return machine_->End(std::move(status));
 }
 
 Status Instance::Start(int signature, std::span<const InputShape> inputs, const State& state) {

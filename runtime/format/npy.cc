@@ -15,15 +15,15 @@ constexpr std::string_view kMagic = "\x93NUMPY";
 StatusOr<std::string_view> Field(std::string_view header, std::string_view key, char open,
                                  char close) {
   const size_t at = header.find(fmt::format("'{}':", key));
-  const size_t start = at == header.npos ? at : header.find(open, at + key.size() + 3);
-  const size_t end = start == header.npos ? start : header.find(close, start + 1);
-  if (end == header.npos) return Invalid("its header has no {}", key);
+  const size_t start = at == std::string_view::npos ? at : header.find(open, at + key.size() + 3);
+  const size_t end = start == std::string_view::npos ? start : header.find(close, start + 1);
+  if (end == std::string_view::npos) return Invalid("its header has no {}", key);
   return header.substr(start + 1, end - start - 1);
 }
 
 StatusOr<Shape> ParseDimensions(std::string_view text) {
   Shape shape;
-  for (size_t at = 0; (at = text.find_first_not_of(", ", at)) != text.npos;) {
+  for (size_t at = 0; (at = text.find_first_not_of(", ", at)) != std::string_view::npos;) {
     int64_t dim = 0;
     const auto [next, error] = std::from_chars(text.data() + at, text.data() + text.size(), dim);
     if (error != std::errc()) return Invalid("its shape is {}; expected sizes", Quoted(text));
@@ -86,7 +86,7 @@ StatusOr<Tensor> ParseNpy(std::string_view file) {
   const auto [type, width] = element;
   Tensor tensor{.type = type};
   ASSIGN_OR_RETURN(tensor.shape, ParseDimensions(dimensions));
-  if (header.find("'fortran_order': False") == header.npos) {
+  if (header.find("'fortran_order': False") == std::string_view::npos) {
     return Invalid("it is in Fortran order; save numpy.ascontiguousarray of it");
   }
   if (SaturatingMul(tensor.shape.Count(), width) != std::ssize(data)) {

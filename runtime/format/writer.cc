@@ -46,6 +46,7 @@ class Writer {
           builder_, inputs, outputs, builder_.CreateString(signature.key), signature.subgraph));
     }
     std::vector<Offset<file::Metadata>> metadata;
+    metadata.reserve(graph.metadata.size());
     for (const Metadata& entry : graph.metadata) {
       metadata.push_back(
           file::CreateMetadata(builder_, builder_.CreateString(entry.name), BufferOf(entry.data)));

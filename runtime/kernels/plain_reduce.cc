@@ -35,6 +35,7 @@ void Reduce(const void* values, void* results, AroundAxis shape) {
 
 template <bool kMax, typename T>
 bool IsBetter(T value, T best) {
+  // NOLINTNEXTLINE(misc-redundant-expression): a test for NaN that integers compile away.
   const bool replaces_nan = (best != best) & (value == value);
   return (kMax ? value > best : value < best) | replaces_nan;
 }

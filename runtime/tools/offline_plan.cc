@@ -72,7 +72,7 @@ Pieces FindPieces(const Subgraph& subgraph) {
 StatusOr<int64_t> AddOfflinePlan(Graph& graph) {
   const Pieces pieces = FindPieces(graph.subgraphs[0]);
   const auto too_large = [](int64_t units) { return units / kUnitsPerByte > INT32_MAX; };
-  const Status refusal = Invalid("its tensors take more than the 2 GiB that a plan can address");
+  Status refusal = Invalid("its tensors take more than the 2 GiB that a plan can address");
   if (std::ranges::any_of(pieces.lifetimes, too_large, &Lifetime::size)) return refusal;
   const Layout layout = PlanOffsets(pieces.lifetimes);
   if (too_large(layout.size)) return refusal;

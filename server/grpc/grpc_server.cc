@@ -206,6 +206,7 @@ class Server final : public GrpcServer {
 
   std::vector<EventSource*> event_sources() override {
     std::vector<EventSource*> sources;
+    sources.reserve(queues_.size());
     for (const auto& queue : queues_) sources.push_back(queue.get());
     return sources;
   }

@@ -27,7 +27,7 @@ std::shared_ptr<BIO> Reader(const std::string& text) {
 
 StatusOr<TlsContext> LoadTlsContext(const std::string& cert_file, const std::string& key_file,
                                     const std::string& client_ca_file) {
-  const TlsContext context(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
+  TlsContext context(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
   SSL_CTX* const raw = context.get();
   SSL_CTX_set_min_proto_version(raw, TLS1_2_VERSION);
   SSL_CTX_set_default_passwd_cb(raw, NoPassPhrase);

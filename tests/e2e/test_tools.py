@@ -148,7 +148,7 @@ def test_inspect_gives_json_and_a_picture(save, tmp_path):
     arena = found["arena"]
     assert max(block["offset"] + block["size"] for block in arena["blocks"]) <= arena["bytes"]
     tips = ElementTree.parse(tmp_path / "a.svg").findall(".//{*}rect/{*}title")
-    assert sum("at offset" in tip.text for tip in tips) == len(arena["blocks"])
+    assert sum("at offset" in (tip.text or "") for tip in tips) == len(arena["blocks"])
 
 
 def test_bench_takes_json_and_npy_inputs(save, tmp_path):

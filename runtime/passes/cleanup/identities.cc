@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "runtime/passes/cleanup/cleanup.h"
 #include "runtime/passes/edit/build.h"
@@ -24,10 +23,10 @@ bool AllAre(const Facts& facts, int64_t value) {
 // Compares bits, so that 0 is not -0.
 template <typename T>
 bool Repeats(const Tensor& constant, T value) {
-  const size_t size = constant.data.size();
-  return size >= sizeof value && std::memcmp(constant.data.data(), &value, sizeof value) == 0 &&
-         std::memcmp(constant.data.data(), constant.data.data() + sizeof value,
-                     size - sizeof value) == 0;
+  const auto bits = std::as_bytes(std::span(&value, 1));
+  const std::span<const std::byte> data = constant.data.span();
+  return data.size() >= sizeof value && std::equal(bits.begin(), bits.end(), data.begin()) &&
+         std::equal(data.begin() + sizeof value, data.end(), data.begin());
 }
 
 bool IsFilledWith(const Editor& edit, int t, float value) {

@@ -18,9 +18,7 @@ class Restater {
 
   bool CanRestate(int t, int depth) const {
     const int n = edit_.Producer(t);
-    if (n == kAbsent || !edit_.pure(n) || depth > kMaxDepth ||
-        edit_.tensor(t).type != DType::kFloat32)
-      return false;
+    if (n == kAbsent || !edit_.pure(n) || depth > kMaxDepth || !IsFloat(edit_, t)) return false;
     const Node& node = edit_.node(n);
     if (IsAny(node, {"MEAN", "SUM"})) return ReducesLastAxis(node);
     return (IsUnaryElementwise(node) || IsBroadcasting(node)) && node.inputs.size() <= 2 &&

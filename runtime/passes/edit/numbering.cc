@@ -13,7 +13,9 @@ class Key {
  public:
   template <typename T>
   Key& operator<<(const T& field) {
-    if constexpr (std::is_scalar_v<T>) {
+    if constexpr (std::is_pointer_v<T>) {
+      *this << reinterpret_cast<uintptr_t>(field);
+    } else if constexpr (std::is_scalar_v<T>) {
       Append(&field, sizeof field);
     } else {
       Append(std::data(field), std::size(field) * sizeof(*std::data(field)));

@@ -78,6 +78,7 @@ class Choice {
 
   void DropUnreadResults() {
     std::vector<bool> keep;
+    keep.reserve(node_.outputs.size());
     for (const int t : node_.outputs) keep.push_back(!edit_.Uses(t).empty());
     if (std::ranges::count(keep, false) == 0) return;
     for (Editor* branch : branches_) {

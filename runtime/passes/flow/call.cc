@@ -52,6 +52,7 @@ bool CallsFit(const Graph& graph) {
 void UnshareSubgraphs(Graph& graph, Allowances& allowances) {
   std::vector<bool> taken(graph.subgraphs.size());
   std::vector<bool> holds_state;  // A copy would have variables of its own.
+  holds_state.reserve(graph.subgraphs.size());
   for (const Subgraph& subgraph : graph.subgraphs) {
     holds_state.push_back(std::ranges::any_of(subgraph.tensors, &Tensor::variable));
   }

@@ -120,8 +120,11 @@ bool FoldInto(Editor& edit, const Node& node, int t, int constant) {
   auto values = product ? PerChannel(edit, constant, t, product->channels) : std::nullopt;
   if (!values) return false;
   if (Is(node, "MUL")) return Scale(edit, *product, *values);
-  if (Is(node, "ADD")) UpdateBias(edit, *product, *std::move(values), std::plus());
-  if (Is(node, "SUB")) UpdateBias(edit, *product, *std::move(values), std::minus());
+  if (Is(node, "ADD")) {
+    UpdateBias(edit, *product, *std::move(values), std::plus());
+  } else {
+    UpdateBias(edit, *product, *std::move(values), std::minus());
+  }
   return true;
 }
 

@@ -36,8 +36,8 @@ def parameters(
     channels = shape[axis]
     spread = np.sqrt(np.prod(shape) / channels)
     if weights == "float32":
-        values = m.constant(dice.values(shape) / spread, "float32")
-        return values, m.constant(dice.values([channels]))
+        filters = m.constant(dice.values(shape) / spread, "float32")
+        return filters, m.constant(dice.values([channels]))
     top = 8 if weights == "int4" else 128
     scale = dice.rng.uniform(0.5, 1, 1 if weights == "uint8" else channels) / top / spread
     kind = Type(weights, scale, dice.integer(100, 156) if weights == "uint8" else 0, axis)
@@ -45,7 +45,8 @@ def parameters(
     filters = m.constant(np.maximum(values, -127) if weights == "int8" else values, kind)
     if x.scale is None:
         return filters, m.constant(dice.values([channels]))
-    bias = Type("int64" if x.name == "int16" else "int32", np.float32(x.scale) * np.float32(scale))
+    bias_scale = np.asarray(x.scale, np.float32) * scale.astype(np.float32)
+    bias = Type("int64" if x.name == "int16" else "int32", bias_scale)
     return filters, m.constant(dice.integers(-2000, 2000, [channels]), bias)
 
 

@@ -20,7 +20,6 @@ Outcome RunWithCombiner(std::string_view op, std::string_view fold,
   const int value = body.Input(inputs[0].type, {});
   body.Output(fold.empty() ? value : body.Op(fold, {total, value}));
   std::vector<int> tensors;
-  tensors.reserve(inputs.size());
   for (const Array& input : inputs) tensors.push_back(g.Input(input.type, input.shape));
   g.Output(g.Op(op, tensors, options));
   g.last_node().subgraphs = {body.index()};
@@ -149,8 +148,8 @@ TEST(TopK, PutsEarlierTiesFirstAndNanLast) {
 }
 
 TEST(TopK, SearchesALongRow) {
-  std::vector<double> values(1000);
-  for (int i = 0; i < 1000; ++i) values[i] = i % 400;
+  std::vector<double> values;
+  for (int i = 0; i < 1000; ++i) values.push_back(i % 400);
   EXPECT_THAT(RunOp("TOPK_V2", {I16({1000}, values), I32({}, {3})}, {}, {kInt16, kInt16}),
               YieldsAll({I16({3}, {399, 399, 398}), I16({3}, {399, 799, 398})}));
 }
