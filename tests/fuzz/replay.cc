@@ -49,7 +49,7 @@ Input Read(const std::filesystem::path& path) {
 
 int main(int argc, char** argv) {
   int runs = 0;
-  std::mt19937 dice;  // NOLINT(bugprone-random-generator-seed): it is meant to repeat.
+  std::mt19937 dice;  // Unseeded, so that a run repeats.
   std::set<std::filesystem::path> paths;
   for (const std::string& argument : std::vector<std::string>(argv + 1, argv + argc)) {
     if (argument.starts_with("-runs=")) {

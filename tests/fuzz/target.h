@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 
-// NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);
@@ -15,4 +14,3 @@ size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size, unsi
 size_t LLVMFuzzerCustomCrossOver(const uint8_t* first, size_t first_size, const uint8_t* second,
                                  size_t second_size, uint8_t* out, size_t max_size, unsigned seed);
 }
-// NOLINTEND(readability-identifier-naming)
