@@ -28,6 +28,6 @@ def test_a_table_over_two_gigabytes(tmp_path):
         file.write(bytes([7] * WIDTH))
 
     with Server(path) as server:
-        call = cases.Call(None, {"t1": np.int32([ROWS - 1, 5])}, {}, {})
+        call = cases.Call(None, {"t1": np.array([ROWS - 1, 5], np.int32)}, {}, {})
         [rows] = server.infer("large", call).values()
     assert rows.tolist() == [[7] * WIDTH, [0] * WIDTH]

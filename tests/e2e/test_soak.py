@@ -79,7 +79,7 @@ def client(daemon, seed, until):
     for count in itertools.count():
         if time.monotonic() > until:
             return count
-        rng.choice(CALLS)(daemon, rng)
+        CALLS[rng.integers(len(CALLS))](daemon, rng)
 
 
 def test_soak(start, models, tmp_path):
