@@ -77,8 +77,7 @@ StatusOr<Link> MakeLink(const LayerSpec& spec, bool alone, bool sideways, Weight
   const auto& scales = arithmetic.weight_scales;
   link.asymmetric = link.depthwise || std::ranges::count(scales, scales[0]) != std::ssize(scales);
 
-  if (spec.constant()) {
-    // No option says how many groups there are: only the input's channels do.
+  if (spec.packs_at_load) {
     link.filter = Turned(spec.weights->shape, sideways);
     const int64_t least = link.filter.Last();
     const int64_t declared = link.depthwise ? least : Hint(*spec.input, 3, least);
@@ -93,7 +92,7 @@ StatusOr<Link> MakeLink(const LayerSpec& spec, bool alone, bool sideways, Weight
   }
   if (link.layer == nullptr)
     link.layer = (link.depthwise ? MakeDepthwiseLayer : MakeMatmulLayer)(std::move(arithmetic));
-  if (spec.constant()) {
+  if (spec.packs_at_load) {
     RETURN_IF_ERROR(link.layer->PackConstants(g, spec.weights->data,
                                               spec.bias ? spec.bias->data : Bytes(), store));
   }

@@ -56,7 +56,7 @@ struct FullyConnected {
       Fixed fixed{Product(std::move(arithmetic)),  {},          spec.function, asymmetric,
                   spec.options->Flag("keep_dims"), specs.input, specs.addend};
       const bool shuffled = spec.options->Flag("shuffled");
-      if (!spec.constant()) {
+      if (!spec.packs_at_load) {
         if (shuffled) return Unsupported("shuffled weights and their bias must be constants");
         return fixed;
       }

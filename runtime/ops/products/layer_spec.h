@@ -34,7 +34,7 @@ struct LayerSpec {
   Bounds<float> bounds{};            // Applied after the addend.
   std::optional<Unary> function{};
 
-  bool constant() const { return weights->constant() && (bias == nullptr || bias->constant()); }
+  bool packs_at_load = true;  // Otherwise the weights are packed on each run.
 };
 
 // The layers of a node, each of which feeds the next.
@@ -46,8 +46,13 @@ struct LayerSpecs {
 };
 
 // For a builtin node, whose inputs are the activations, the weights and the bias: absorbs the last
-// two if both are constant. For a fused one: reads its parts.
+// two if they can be packed at load. For a fused one: reads its parts.
 StatusOr<LayerSpecs> ReadLayers(NodeSetup& node);
+
+// No option says how many groups a CONV_2D has: only its input's channels do.
+inline bool DeclaresChannels(const Tensor& image) {
+  return image.shape.rank() == 4 && image.shape[3] >= 0;
+}
 
 // The function that a float32 node of one input computes, if a layer can end with it.
 std::optional<Unary> LayerFunctionOf(const Node& node);

@@ -199,6 +199,22 @@ void Editor::Sweep() {
   }
 }
 
+namespace {
+
+// Puts what is certain of a computed tensor's shape in the place of what the file hints.
+void Declare(const Facts& facts, Tensor& tensor) {
+  tensor.proven = facts.shape().has_value();
+  if (!facts.dims) return;
+  if (!tensor.ranked || tensor.shape.rank() != facts.rank())
+    tensor.shape = Shape::Filled(facts.rank(), -1);
+  tensor.ranked = true;
+  for (int axis = 0; axis < facts.rank(); ++axis) {
+    if (facts.Size(axis) >= 0) tensor.shape[axis] = facts.Size(axis);
+  }
+}
+
+}  // namespace
+
 Subgraph Editor::Build() const {
   Subgraph subgraph{.name = name_, .inputs = inputs_, .outputs = outputs()};
   std::vector<int> numbers(tensors_.size(), kAbsent);
@@ -208,10 +224,7 @@ Subgraph Editor::Build() const {
       if (numbers[t] == kAbsent) {
         numbers[t] = static_cast<int>(subgraph.tensors.size());
         Tensor& kept = subgraph.tensors.emplace_back(tensor(t));
-        const std::optional<Shape> shape = Producer(t) == kAbsent ? std::nullopt : facts(t).shape();
-        kept.proven = shape.has_value();
-        kept.ranked |= kept.proven;
-        if (shape) kept.shape = *shape;
+        if (Producer(t) != kAbsent) Declare(facts(t), kept);
       }
       t = numbers[t];
     }

@@ -20,7 +20,7 @@ class Matcher {
   explicit Matcher(Editor& edit) : edit_(edit) {}
 
   void Fuse(int first) {
-    if (!HasConstantWeights(first)) return;
+    if (!HasConstantWeights(first) || !HasKnownGroups(first)) return;
     const int input = Take(first);
     int layer = first;
     for (int count = 1; count < LayerChain::kMaxLayers; ++count) {
@@ -55,6 +55,12 @@ class Matcher {
            (bias == kAbsent || edit_.Constant(bias) != nullptr) &&
            !edit_.tensor(node.inputs[0]).constant() &&
            (IsConvolution(node) ? Weights(n).shape.rank() == 4 : IsFloat(edit_, node.inputs[0]));
+  }
+
+  bool HasKnownGroups(int n) const {
+    const int input = edit_.node(n).inputs[0];
+    return !Is(edit_.node(n), "CONV_2D") || DeclaresChannels(edit_.tensor(input)) ||
+           edit_.facts(input).Size(3) == Weights(n).shape[3];
   }
 
   // Whether node `pad` only puts zeros around the image that convolution `n` alone reads.

@@ -75,6 +75,14 @@ TEST(Convolution, ChecksItsShapesAndOptions) {
               FailsWith("the input is int8 with 0 quantization scales"));
 }
 
+TEST(Convolution, FindsItsGroupsWhenItSeesTheInput) {
+  GraphBuilder g;
+  const int image = g.Input(kFloat32);
+  g.Output(g.Op("CONV_2D", {image, g.Constant(F32({2, 1, 1, 1}, {10, 100}))}, Unit()));
+  EXPECT_THAT(g.RunRewritten({F32({1, 1, 1, 1}, {1})}), Yields(F32({1, 1, 1, 2}, {10, 100})));
+  EXPECT_THAT(g.RunRewritten({F32({1, 1, 1, 2}, {1, 2})}), Yields(F32({1, 1, 1, 2}, {10, 200})));
+}
+
 TEST(TransposedConvolution, ChecksTheOutputShape) {
   const auto run = [](double width) {
     return RunOp(
