@@ -18,8 +18,8 @@ target_link_libraries(tflserve_runtime PUBLIC
   absl::statusor absl::flat_hash_map absl::flat_hash_set absl::function_ref absl::strings
   fmt::fmt hwy::hwy flatbuffers::flatbuffers ${FARMHASH} Threads::Threads)
 
-# The kernels' targets: AVX-512 with VNNI, AVX2, NEON, and Highway's portable vectors.
-set(skipped_targets "HWY_AVX3|HWY_SSE4|HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128")
+# The kernels' targets: AVX-512 with and without VNNI, AVX2, NEON, and Highway's portable vectors.
+set(skipped_targets "HWY_SSE4|HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128")
 set(TFLSERVE_SIMD_DEFINITIONS
   HWY_WANT_AVX3_DL HWY_BROKEN_EMU128=0 "HWY_DISABLED_TARGETS=(${skipped_targets})"
   CACHE INTERNAL "")

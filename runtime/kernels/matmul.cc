@@ -95,7 +95,7 @@ void FindRowTerms(const Matmul& m, const int64_t* run_offsets, Rows rows, int32_
 }
 
 // Results that the tiles do not finish themselves pass through here, a few rows at a time.
-constexpr int64_t kBufferedRows = 24;
+constexpr int64_t kBufferedRows = kTileRows;
 struct alignas(kAlignment) Buffered {
   std::array<int32_t, kBufferedRows * kPanelColumns> sums;
   std::array<float, kBufferedRows * kPanelColumns> totals;

@@ -22,8 +22,7 @@ int64_t VectorLanes();
 //
 // A row's inputs come in `runs` contiguous pieces, such as the lines of a convolution's window.
 struct MatrixLayout {
-  // `bits` is 32 for floats, and 8, 4 or 2 for integers. With `blockwise`, each run has its own
-  // scales.
+  // `bits` is 32 for floats, and 8, 4 or 2 for integers. If `blockwise`, runs have own scales.
   static MatrixLayout Make(int bits, int64_t columns, int64_t runs, int64_t run_length,
                            bool blockwise = false);
 
@@ -116,8 +115,11 @@ struct Matmul {
   int64_t ScratchBytes() const;
 };
 
+// A multiple of this many rows is whole tiles, whatever their height.
+inline constexpr int64_t kTileRows = 24;
+
 // The most rows in one call. Callers with more go in blocks, which also keeps the rows in cache.
-inline constexpr int64_t kMaxMatmulRows = 216;
+inline constexpr int64_t kMaxMatmulRows = 9 * kTileRows;
 
 // Computes the columns of panels `first` up to `last`. Either all rows have an addend or none has.
 void Multiply(const Matmul& matmul, std::span<const MatmulRow> rows, int64_t first, int64_t last,

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "runtime/ops/math/numbers.h"
+
 namespace tflserve {
 namespace {
 
@@ -10,12 +12,6 @@ using Kind = Matmul::Kind;
 
 bool IsReal(DType type) {
   return type == DType::kFloat32 || type == DType::kFloat16 || type == DType::kBfloat16;
-}
-
-StatusOr<Encoding> EncodingOf(const Tensor& tensor, std::string_view role) {
-  if (IsReal(tensor.type) || tensor.type == DType::kInt32) return Encoding{tensor.type};
-  ASSIGN_OR_RETURN(const Affine affine, AffineOf(tensor, role));
-  return Encoding{tensor.type, affine.scale, affine.zero_point};
 }
 
 float RealAt(DType type, const std::byte* data, int64_t index) {
@@ -106,7 +102,7 @@ StatusOr<Arithmetic> Arithmetic::Of(const Tensor& input, const Tensor& weights, 
   if (!raw || input.quantization.scale() > 0) {
     ASSIGN_OR_RETURN(result.input, EncodingOf(input, "input"));
   }
-  ASSIGN_OR_RETURN(result.output, EncodingOf(output, "output"));
+  ASSIGN_OR_RETURN(result.output, raw ? Encoding{output.type} : EncodingOf(output, "output"));
   if (!IsReal(weights.type) && !(raw && weights.quantization.empty())) {
     RETURN_IF_ERROR(ReadWeightQuantization(weights, weight_axis, result));
   }

@@ -12,7 +12,7 @@ namespace tflserve {
 namespace {
 
 struct Attention {
-  static constexpr int64_t kBlock = 24;
+  static constexpr int64_t kBlock = kTileRows;
 
   struct Fixed {
     int queries;  // Positions among the inputs.

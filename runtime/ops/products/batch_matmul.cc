@@ -1,7 +1,7 @@
 // BATCH_MATMUL.
 #include <utility>
 
-#include "runtime/kernels/transpose.h"
+#include "runtime/kernels/copy.h"
 #include "runtime/ops/products/batch_shapes.h"
 #include "runtime/ops/products/dense.h"
 #include "runtime/ops/products/float_product.h"
@@ -9,15 +9,6 @@
 
 namespace tflserve {
 namespace {
-
-void Transpose(const std::byte* from, int64_t rows, int64_t columns, int64_t width, std::byte* to) {
-  if (TransposeWithVectors({from, columns * width, to, rows * width, rows, columns}, width)) return;
-  for (int64_t r = 0; r < rows; ++r) {
-    for (int64_t c = 0; c < columns; ++c) {
-      std::memcpy(to + (c * rows + r) * width, from + (r * columns + c) * width, width);
-    }
-  }
-}
 
 Matrices MatricesOf(const MatrixBatch& right, bool adj_y, int64_t count) {
   const int64_t columns = adj_y ? right.rows : right.columns;
@@ -117,7 +108,7 @@ struct BatchMatmul {
     const std::byte* left = io.In(0) + lefts.Offset(batch, item) * width;
     std::byte* out = io.Out(0) + item * rows * matrix.columns * ByteWidth(a.output.type);
     if (fixed->adj_x) {
-      Transpose(left, depth, rows, width, scratch);
+      CopyGrid(left, scratch, {rows, width, depth * width}, {depth, rows * width, width}, width);
       left = scratch;
       scratch += left_bytes;
     }
@@ -131,10 +122,11 @@ struct BatchMatmul {
       return dense().Run(ready.first, {left, out, rows, nullptr, scratch + packing_bytes}, crew);
     }
     const float* taken = floats.Take(reinterpret_cast<const float*>(right), scratch);
-    Workspace{.crew = crew}.ParallelRanges(rows, 24, [&](int64_t first, int64_t last, std::byte*) {
-      floats.Multiply(reinterpret_cast<const float*>(left) + first * depth, last - first, taken,
-                      reinterpret_cast<float*>(out) + first * matrix.columns);
-    });
+    Workspace{.crew = crew}.ParallelRanges(
+        rows, kTileRows, [&](int64_t first, int64_t last, std::byte*) {
+          floats.Multiply(reinterpret_cast<const float*>(left) + first * depth, last - first, taken,
+                          reinterpret_cast<float*>(out) + first * matrix.columns);
+        });
   }
 
   void Run(const Operands& io) const {

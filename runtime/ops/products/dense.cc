@@ -105,7 +105,7 @@ void Dense::Run(const Matmul& matmul, const DenseRows& rows, Crew* crew) const {
       ScratchBytes(rows.count, layout.depth(), layout.columns, matmul.ScratchBytes());
   const Workspace workspace{rows.scratch, static_cast<size_t>(bytes), crew};
   const int64_t blocks = RoundUp(CeilDiv(rows.count, kMaxMatmulRows), workspace.Threads());
-  const int64_t block = RoundUp(CeilDiv(rows.count, blocks), 24);  // Whole tiles of any height.
+  const int64_t block = RoundUp(CeilDiv(rows.count, blocks), kTileRows);
   workspace.ParallelFor(CeilDiv(rows.count, block), [&](int64_t index, std::byte* scratch) {
     const int64_t first = index * block;
     const DenseRows part{rows.in + first * layout.depth() * ByteWidth(arithmetic->input.type),

@@ -21,13 +21,7 @@ struct DenseRows {
 };
 
 // Quantizes or converts the rows where the kernel needs that, and shares large products among
-// idle cores. For example, with constant weights [columns][depth]:
-//
-//   ASSIGN_OR_RETURN(Arithmetic arithmetic, Arithmetic::Of(input, weights, 0, bias, output,
-//   bounds)); Product product(std::move(arithmetic));
-//   RETURN_IF_ERROR(product.PackConstants({.columns = n, .run_length = k, .channels = n}, ...));
-//   ...
-//   Dense{&product.arithmetic()}.Run(product.ready().first, {in, out, rows, nullptr, scratch});
+// idle cores.
 struct Dense {
   const Arithmetic* arithmetic = nullptr;
   bool asymmetric = false;          // How kScaled quantizes each row.
@@ -38,8 +32,7 @@ struct Dense {
 
   void Run(const Matmul& matmul, const DenseRows& rows, Crew* crew = nullptr) const;
 
-  // Reads the weights once for all the sets of rows, which have at most kMaxMatmulRows between
-  // them.
+  // Reads the weights once for all the sets, which have at most kMaxMatmulRows rows in all.
   void RunTogether(const Matmul& matmul, std::span<const DenseRows> sets, Crew* crew) const;
 };
 

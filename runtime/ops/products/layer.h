@@ -17,8 +17,8 @@ struct Image {
   std::byte* data = nullptr;
   int64_t pixel_step = 0;  // In bytes.
   int64_t row_step = 0;
-  int64_t ring =
-      0;  // If not 0, only so many rows are kept, each taking the place of an earlier one.
+  // If not 0, only so many rows are kept, each taking the place of an earlier one.
+  int64_t ring = 0;
 
   std::byte* Row(int64_t y) const {
     return data +

@@ -207,7 +207,7 @@ class MatmulLayer : public Layer {
     if (columns == 0) return;
     const auto& [g, strip, in, origin, most] = sweep;
     const int64_t total = (strip.last - strip.first) * columns;
-    const int64_t block = RoundUp(CeilDiv(total, CeilDiv(total, most)), 24);
+    const int64_t block = RoundUp(CeilDiv(total, CeilDiv(total, most)), kTileRows);
     const int64_t in_step = g.x.stride * in.pixel_step;
     const int64_t out_step = pixels_ * strip.out.pixel_step;
     const int64_t addend_step = strip.addend == nullptr ? 0 : out_step;
