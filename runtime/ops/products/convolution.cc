@@ -15,8 +15,8 @@ struct Link {
   int64_t padding_mode = 0;
   std::array<int64_t, 4> padding{};
   std::optional<Unary> function;
-  Geometry packed_for;  // Only strides and dilations, unless the weights are constant.
-  Shape filter;         // Likewise empty.
+  Geometry packed_for;
+  Shape filter;  // Empty unless the weights are packed at load.
 };
 
 // Kernels work along rows, so a single column is run as a single row, which has the same bytes.
@@ -77,18 +77,20 @@ StatusOr<Link> MakeLink(const LayerSpec& spec, bool alone, bool sideways, Weight
   const auto& scales = arithmetic.weight_scales;
   link.asymmetric = link.depthwise || std::ranges::count(scales, scales[0]) != std::ssize(scales);
 
-  if (spec.packs_at_load) {
-    link.filter = Turned(spec.weights->shape, sideways);
-    const int64_t least = link.filter.Last();
+  if (spec.constant()) {
+    const Shape filter = Turned(spec.weights->shape, sideways);
+    if (spec.packs_at_load) link.filter = filter;
+    const int64_t least = filter.Last();
     const int64_t declared = link.depthwise ? least : Hint(*spec.input, 3, least);
     const int64_t in_channels = least > 0 && declared % least == 0 ? declared : least;
-    RETURN_IF_ERROR(FitFilter(arithmetic, link.depthwise, link.filter,
+    RETURN_IF_ERROR(FitFilter(arithmetic, link.depthwise, filter,
                               spec.bias ? &spec.bias->shape : nullptr, in_channels, g));
     RETURN_IF_ERROR(Slide(0, link.padding_mode, 0, 0, g.y));
     RETURN_IF_ERROR(Slide(0, link.padding_mode, 0, 0, g.x));
     g.y.output = Hint(*spec.output, sideways ? 2 : 1, 64);
     g.x.output = Hint(*spec.output, sideways ? 1 : 2, 64);
-    if (alone && !link.depthwise) link.layer = MakeWinogradLayer(arithmetic, g);
+    if (alone && spec.packs_at_load && !link.depthwise)
+      link.layer = MakeWinogradLayer(arithmetic, g);
   }
   if (link.layer == nullptr)
     link.layer = (link.depthwise ? MakeDepthwiseLayer : MakeMatmulLayer)(std::move(arithmetic));

@@ -57,9 +57,8 @@ StatusOr<LayerSpecs> ReadLayers(NodeSetup& node) {
                   node.has_input(2) ? &node.input(2) : nullptr,
                   &node.output(0)};
   ASSIGN_OR_RETURN(layer.bounds, ActivationBounds(node.options()));
-  layer.packs_at_load = layer.weights->constant() &&
-                        (layer.bias == nullptr || layer.bias->constant()) &&
-                        (layer.op != "CONV_2D" || DeclaresChannels(*layer.input));
+  layer.packs_at_load =
+      layer.constant() && (layer.op != "CONV_2D" || DeclaresChannels(*layer.input));
   if (layer.packs_at_load) {
     node.Absorb(1);
     if (layer.bias != nullptr) node.Absorb(2);

@@ -35,6 +35,8 @@ struct LayerSpec {
   std::optional<Unary> function{};
 
   bool packs_at_load = true;  // Otherwise the weights are packed on each run.
+
+  bool constant() const { return weights->constant() && (bias == nullptr || bias->constant()); }
 };
 
 // The layers of a node, each of which feeds the next.
