@@ -68,7 +68,7 @@ StatusOr<Link> MakeLink(const LayerSpec& spec, bool alone, bool sideways, Weight
   g.x = {.stride = options.Int("stride_w"), .dilation = options.Int("dilation_w")};
   if (sideways) {
     std::swap(g.y, g.x);
-    std::ranges::rotate(link.padding, link.padding.begin() + 2);
+    std::rotate(link.padding.begin(), link.padding.begin() + 2, link.padding.end());
   }
   ASSIGN_OR_RETURN(Arithmetic arithmetic,
                    Arithmetic::Of(*spec.input, *spec.weights, link.depthwise ? 3 : 0, spec.bias,
