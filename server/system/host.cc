@@ -2,12 +2,14 @@
 
 #include <malloc.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
 #include <limits>
+#include <memory>
 #include <vector>
 
 #include "runtime/base/arithmetic.h"
@@ -90,5 +92,13 @@ void KeepFreedBuffers(int64_t spare_bytes) {
 }
 
 void ReturnFreedMemory() { malloc_trim(0); }
+
+void ReturnPages(std::span<char> buffer) {
+  const auto page = static_cast<size_t>(getpagesize());
+  void* start = buffer.data();
+  size_t size = buffer.size();
+  if (std::align(page, page, start, size) != nullptr)
+    madvise(start, size - size % page, MADV_DONTNEED);
+}
 
 }  // namespace tflserve::server

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 
 namespace tflserve::server {
@@ -20,5 +21,7 @@ int64_t RaiseFileLimit();
 // otherwise map and fault each one in afresh.
 void KeepFreedBuffers(int64_t spare_bytes);
 void ReturnFreedMemory();
+// For a buffer that is about to be freed, and that malloc should not keep resident.
+void ReturnPages(std::span<char> buffer);
 
 }  // namespace tflserve::server

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "runtime/kernels/rescale.h"
 #include "runtime/ops/math/numbers.h"
 
 namespace tflserve {
@@ -162,16 +163,7 @@ int64_t Arithmetic::IntegerBias(const std::byte* bias, int64_t channel) const {
 
 void Arithmetic::Encode(const float* results, std::byte* out, int64_t count) const {
   if (multipliers.empty()) return FromFloats(output, results, out, count);
-  const auto [zero_point, low, high] = requantization;
-  // Truncating a positive number rounds it down, so ties go up, as they do in LiteRT.
-  const double shift = zero_point - low + 0.5;
-  const double most = high - low;
-  for (int64_t k = 0, channel = 0; k < count; ++k) {
-    const double value = results[k] * multipliers[channel] + shift;
-    reinterpret_cast<int16_t*>(out)[k] =
-        static_cast<int16_t>(static_cast<int32_t>(std::clamp(value, 0.0, most)) + low);
-    if (++channel == std::ssize(multipliers)) channel = 0;
-  }
+  RescaleToInt16(results, count, multipliers, requantization, reinterpret_cast<int16_t*>(out));
 }
 
 float Arithmetic::OutputScale(int64_t channel) const {
