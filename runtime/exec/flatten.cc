@@ -198,9 +198,7 @@ class Flattener {
     int& current = current_[handle->second];
     inputs[0] = current;
 
-    DType type = DType::kVariant;
-    if (node.op == "ASSIGN_VARIABLE") type = TypeOf(inputs[1]);
-    if (node.op == "READ_VARIABLE") type = frame.subgraph.tensors[node.outputs[0]].type;
+    const DType type = AccessedType(frame.subgraph, node);
     if (type != TypeOf(current))
       return Invalid("the resource is used as {} and as {}", type, TypeOf(current));
 

@@ -33,11 +33,6 @@ class Inferrer {
  private:
   using Facts = Inference::InstructionFacts;
 
-  template <typename T>
-  T* Allocate(size_t count) {
-    return static_cast<T*>(memory_.allocate(std::max<size_t>(count, 1) * sizeof(T)));
-  }
-
   void SetShape(int value, const Shape& shape) {
     facts_.values[value] = {.shape = shape,
                             .size = ByteSize(code_.values[value].tensor.type, shape.Count())};
@@ -138,7 +133,7 @@ class Inferrer {
       facts.slice_source = kAbsent;
     }
     if (std::ranges::any_of(inputs_, [](const auto& input) { return input.part_offset >= 0; })) {
-      auto* offsets = Allocate<int64_t>(inputs_.size());
+      auto* offsets = Allocate<int64_t>(memory_, inputs_.size());
       std::ranges::transform(inputs_, offsets, &NodeShapes::Input::part_offset);
       facts.part_offsets = offsets;
     }
@@ -179,7 +174,7 @@ class Inferrer {
       blocks_.push_back({const_cast<std::byte*>(input.data), input.size});
     }
     for (const int output : instruction.outputs) {
-      blocks_.push_back({Allocate<std::byte>(facts_.values[output].size)});
+      blocks_.push_back({Allocate<std::byte>(memory_, facts_.values[output].size)});
     }
     while (addresses_.size() < blocks_.size()) addresses_.push_back({addresses_.size()});
     alignas(kAlignment) std::array<std::byte, kMostEvaluatedBytes> scratch;
@@ -193,8 +188,6 @@ class Inferrer {
     }
     return true;
   }
-
-  static constexpr Shape kScalar{};
 
   const Code& code_;
   std::pmr::memory_resource& memory_;

@@ -1,6 +1,7 @@
 // The first half of planning: what follows from the input shapes alone.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory_resource>
 #include <span>
@@ -31,6 +32,12 @@ struct Inference {
   std::vector<ValueFacts> values;
   std::vector<InstructionFacts> instructions;
 };
+
+// Room in a plan's memory, aligned for any type of element. Never null.
+template <typename T>
+T* Allocate(std::pmr::memory_resource& memory, size_t count) {
+  return static_cast<T*>(memory.allocate(std::max<size_t>(count, 1) * sizeof(T)));
+}
 
 // Prepares every instruction that it can. Prepared operators and known values go in `memory`.
 //

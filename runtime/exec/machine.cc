@@ -11,8 +11,6 @@ namespace {
 // Handing work to another core takes about a microsecond, and moves its data between caches.
 constexpr int32_t kLeastSharedCost = 12'000;
 
-constexpr Shape kScalar{};
-
 }  // namespace
 
 Status Machine::Start(std::shared_ptr<const Plan> plan) {

@@ -40,14 +40,8 @@ class StepMaker {
   }
 
  private:
-  template <typename T>
-  T* Allocate(size_t count) {
-    return static_cast<T*>(
-        plan_.memory.allocate(std::max<size_t>(count, 1) * sizeof(T), alignof(T)));
-  }
-
   const Address* AddressesOf(const std::vector<int>& values) {
-    auto* addresses = Allocate<Address>(values.size());
+    auto* addresses = Allocate<Address>(plan_.memory, values.size());
     std::ranges::transform(values, addresses, [&](int value) {
       return value == kAbsent ? Address{} : storage_.addresses[value];
     });
@@ -124,7 +118,7 @@ class StepMaker {
       const bool passes_shapes = std::ranges::any_of(
           instruction.outputs, [&](int value) { return facts_.values[value].dynamic; });
       if (swaps.empty() && !passes_shapes) return;
-      auto* kept = Allocate<std::pair<size_t, size_t>>(swaps.size());
+      auto* kept = Allocate<std::pair<size_t, size_t>>(plan_.memory, swaps.size());
       std::ranges::uninitialized_copy(swaps, std::span(kept, swaps.size()));
       Step& step = Add(Step::Kind::kHandover, instruction);
       step.swaps = {kept, swaps.size()};

@@ -12,12 +12,8 @@
 namespace tflserve {
 namespace {
 
-bool Is(const Node& node, std::string_view op) {
-  return node.origin == Origin::kBuiltin && node.op == op;
-}
-
 bool WritesResource(const Node& node) {
-  return Is(node, "ASSIGN_VARIABLE") || Is(node, "HASHTABLE_IMPORT");
+  return IsAny(node, {"ASSIGN_VARIABLE", "HASHTABLE_IMPORT"});
 }
 
 // Handles travel into and out of subgraphs. Tensors that may hold the same one form a set, and what
@@ -130,7 +126,7 @@ class Finder {
   }
 
   void NoteHandle(int index, const Node& node) {
-    if (!Is(node, "VAR_HANDLE") && !Is(node, "HASHTABLE")) return;
+    if (!IsAny(node, {"VAR_HANDLE", "HASHTABLE"})) return;
     const auto [entry, is_new] = by_name_.try_emplace(
         {node.op, std::string(node.options.Text("container")),
          std::string(node.options.Text("shared_name")), node.options.Int("table_id")});
@@ -149,9 +145,7 @@ class Finder {
       }
     }
     if (!TakesResource(def)) return;
-    DType type = DType::kVariant;
-    if (Is(node, "ASSIGN_VARIABLE")) type = subgraph.tensors[node.inputs[1]].type;
-    if (Is(node, "READ_VARIABLE")) type = subgraph.tensors[node.outputs[0]].type;
+    const DType type = AccessedType(subgraph, node);
     accesses_.push_back({Id(index, node.inputs[0]), type, served && WritesResource(node)});
     if (WritesResource(node)) found_.writes[index] = true;
   }
@@ -167,6 +161,12 @@ class Finder {
 };
 
 }  // namespace
+
+DType AccessedType(const Subgraph& subgraph, const Node& node) {
+  if (Is(node, "ASSIGN_VARIABLE")) return subgraph.tensors[node.inputs[1]].type;
+  if (Is(node, "READ_VARIABLE")) return subgraph.tensors[node.outputs[0]].type;
+  return DType::kVariant;
+}
 
 StatusOr<Variables> FindVariables(const Graph& graph, WeightStore& weights) {
   return Finder(graph).Find(weights);

@@ -29,6 +29,9 @@ struct Variables {
   std::vector<int> initializers;
 };
 
+// The type that a node which takes a handle expects the resource to have.
+DType AccessedType(const Subgraph& subgraph, const Node& node);
+
 // `graph` must have passed CheckOperators. Initial values are those before any initializer has run.
 StatusOr<Variables> FindVariables(const Graph& graph, WeightStore& weights);
 

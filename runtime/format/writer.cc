@@ -20,8 +20,7 @@ constexpr int64_t kMostInlineBytes = int64_t{3} << 29;
 StatusOr<file::Builtin> BuiltinOf(const Node& node) {
   if (node.origin == Origin::kCustom) return file::Builtin::CUSTOM;
   for (const file::Builtin builtin : file::EnumValuesBuiltin()) {
-    if (node.origin == Origin::kBuiltin && node.op == file::EnumNameBuiltin(builtin))
-      return builtin;
+    if (Is(node, file::EnumNameBuiltin(builtin))) return builtin;
   }
   return Invalid("{} is not a standard operator, and cannot be written to a file", node.op);
 }

@@ -1,6 +1,12 @@
 #include "runtime/graph/graph.h"
 
+#include <algorithm>
+
 namespace tflserve {
+
+bool IsAny(const Node& node, std::initializer_list<std::string_view> ops) {
+  return node.origin == Origin::kBuiltin && std::ranges::find(ops, node.op) != ops.end();
+}
 
 std::string Describe(const Subgraph& subgraph, int node_index) {
   const Node& node = subgraph.nodes[node_index];

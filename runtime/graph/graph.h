@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "runtime/graph/options.h"
@@ -38,6 +40,12 @@ struct Node {
   // node's by position, and constants that only the parts read are tensors of `parts` alone.
   std::shared_ptr<const Subgraph> parts{};
 };
+
+// Whether the node is this builtin operator, or one of these.
+inline bool Is(const Node& node, std::string_view op) {
+  return node.origin == Origin::kBuiltin && node.op == op;
+}
+bool IsAny(const Node& node, std::initializer_list<std::string_view> ops);
 
 // Nodes are in execution order. Each tensor has one source: it is an input, a constant, a variable,
 // or one output of one node. Inputs are distinct; outputs may repeat, and may be any tensor.

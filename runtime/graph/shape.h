@@ -113,6 +113,8 @@ class Shape {
   bool too_long_ = false;
 };
 
+inline constexpr Shape kScalar{};
+
 // Shapes and single dimensions, one after another.
 template <typename... Parts>
 Shape Join(const Parts&... parts) {

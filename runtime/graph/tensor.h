@@ -57,8 +57,8 @@ struct Tensor {
   bool ranked = true;   // False: any rank, and `shape` is empty.
   bool proven = false;  // The passes have shown that `shape` holds in every call.
   Quantization quantization{};
-  Bytes
-      data{};  // Set for constants: exactly ByteSize(type, count) bytes, unless sparse or strings.
+  // Set for constants: exactly ByteSize(type, count) bytes, unless sparse or strings.
+  Bytes data{};
   std::shared_ptr<const Sparsity> sparsity{};  // Operators only ever see the dense form.
   bool variable = false;                       // State that an operator updates in place.
 

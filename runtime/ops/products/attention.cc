@@ -54,7 +54,6 @@ struct Attention {
   }
 
   static StatusOr<Attention> Prepare(NodeShapes& node, const Fixed& fixed) {
-    static constexpr Shape kScalar;
     const Shape& q = node.shape(fixed.queries);
     const Shape& k = node.shape(fixed.keys);
     const Shape& v = node.shape(fixed.values);

@@ -18,10 +18,6 @@ constexpr uint64_t kPlaceStep = uint64_t{1} << 18;
 
 }  // namespace
 
-bool IsAny(const Node& node, std::initializer_list<std::string_view> ops) {
-  return node.origin == Origin::kBuiltin && std::ranges::find(ops, node.op) != ops.end();
-}
-
 Editor::Editor(GraphEditor& graph, Subgraph subgraph)
     : graph_(graph), name_(std::move(subgraph.name)), inputs_(std::move(subgraph.inputs)) {
   for (Tensor& tensor : subgraph.tensors) AddTensor(std::move(tensor));

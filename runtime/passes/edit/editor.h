@@ -26,12 +26,6 @@ namespace tflserve {
 
 class GraphEditor;
 
-// Whether the node is this builtin operator, or one of these.
-inline bool Is(const Node& node, std::string_view op) {
-  return node.origin == Origin::kBuiltin && node.op == op;
-}
-bool IsAny(const Node& node, std::initializer_list<std::string_view> ops);
-
 // Input `k`, or kAbsent also where the list is shorter.
 inline int InputOf(const Node& node, size_t k) {
   return k < node.inputs.size() ? node.inputs[k] : kAbsent;

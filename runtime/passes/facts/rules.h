@@ -43,8 +43,8 @@ void InferValues(const Site& site, std::span<Facts> outputs);
 
 // An axis that may count from the end, as one from 0 to rank - 1.
 inline std::optional<int> AxisOf(int64_t axis, int rank) {
-  if (axis < -rank || axis >= rank) return std::nullopt;
-  return static_cast<int>(axis < 0 ? axis + rank : axis);
+  const StatusOr<int> resolved = ResolveAxis(axis, rank);
+  return resolved.ok() ? std::optional(*resolved) : std::nullopt;
 }
 
 // The same for the single value of a tensor.
