@@ -11,6 +11,7 @@
 #include <numbers>
 
 #include "runtime/format/flex_options.h"
+#include "runtime/kernels/real_fft.h"
 #include "runtime/ops/expect.h"
 #include "runtime/ops/op.h"
 #include "runtime/ops/weight_store.h"
@@ -23,13 +24,17 @@ using Complex = std::complex<double>;
 constexpr int kMaxLengthBits = 21;
 constexpr int64_t kMaxLength = int64_t{1} << kMaxLengthBits;
 
+struct ComplexFft : kissfft<double> {
+  explicit ComplexFft(int64_t length) : kissfft(length, /*inverse=*/false) {}
+};
+
 // The plan for a power of two from 2 up. Each is made on first use, and serves all models.
-const kissfft<double>& PlanFor(int64_t length) {
+template <typename Plan>
+const Plan& PlanFor(int64_t length) {
   static std::array<std::once_flag, kMaxLengthBits + 1> made;
-  static std::array<std::unique_ptr<const kissfft<double>>, kMaxLengthBits + 1> plans;
+  static std::array<std::unique_ptr<const Plan>, kMaxLengthBits + 1> plans;
   const int bits = std::countr_zero(static_cast<uint64_t>(length));
-  std::call_once(made[bits],
-                 [&] { plans[bits] = std::make_unique<kissfft<double>>(length, false); });
+  std::call_once(made[bits], [&] { plans[bits] = std::make_unique<Plan>(length); });
   return *plans[bits];
 }
 
@@ -46,7 +51,7 @@ void TransformReal(const double* samples, int64_t length, Complex* bins) {
     if (length == 2) bins[1] = samples[0] - samples[1];
     return;
   }
-  PlanFor(length / 2).transform_real(samples, bins);
+  PlanFor<ComplexFft>(length / 2).transform_real(samples, bins);
   // The first and the last term are real, and come packed into one.
   bins[length / 2] = bins[0].imag();
   bins[0].imag(0);
@@ -71,22 +76,43 @@ struct Rfft2d {
     const Shape outer = in.Before(in.rank() - 2);
     const Rfft2d op{outer.Count(), in[in.rank() - 2], in.Last(), lengths[0], lengths[1]};
     RETURN_IF_ERROR(node.SetOutputShape(0, Join(outer, op.height, Bins(op.width))));
-    node.SetScratch(op.height * (Bins(op.width) + 1) * sizeof(Complex) + op.width * sizeof(double));
+    node.SetScratch(op.ScratchBytes());
     node.SetWork(TransformWork(op.planes * op.height * op.width, op.height * op.width));
     return op;
   }
 
+  // Whether each plane is one short row, as when audio is cut into frames.
+  bool HasFrames() const {
+    return height == 1 && in_height * in_width > 0 && width >= 2 && width <= RealFft::kMaxLength;
+  }
+
+  int64_t ScratchBytes() const {
+    if (HasFrames()) return RealFft::ScratchBytes(width);
+    return height * (Bins(width) + 1) * sizeof(Complex) + width * sizeof(double);
+  }
+
+  void TransformFrames(const Operands& io) const {
+    const int64_t step = in_height * in_width;
+    const auto transform = [&](int64_t begin, int64_t end, std::byte* scratch) {
+      PlanFor<RealFft>(width).Transform(
+          {io.In<float>(0) + begin * step, end - begin, step, std::min(in_width, width)},
+          io.Out<std::complex<float>>(0) + begin * Bins(width), scratch);
+    };
+    io.workspace().ParallelRanges(planes, RealFft::kGroup, transform);
+  }
+
   void Run(const Operands& io) const {
+    if (HasFrames()) return TransformFrames(io);
     io.workspace().ParallelRanges(planes, 1, [&](int64_t begin, int64_t end, std::byte* scratch) {
       for (int64_t plane = begin; plane < end; ++plane) {
-        Transform(io.In<float>(0) + plane * in_height * in_width,
-                  reinterpret_cast<Complex*>(scratch),
-                  io.Out<std::complex<float>>(0) + plane * height * Bins(width));
+        TransformPlane(io.In<float>(0) + plane * in_height * in_width,
+                       reinterpret_cast<Complex*>(scratch),
+                       io.Out<std::complex<float>>(0) + plane * height * Bins(width));
       }
     });
   }
 
-  void Transform(const float* in, Complex* rows, std::complex<float>* out) const {
+  void TransformPlane(const float* in, Complex* rows, std::complex<float>* out) const {
     const int64_t bins = Bins(width);
     Complex* column = rows + height * bins;
     auto* samples = reinterpret_cast<double*>(column + height);
@@ -101,7 +127,7 @@ struct Rfft2d {
       return;
     }
     for (int64_t x = 0; x < bins; ++x) {
-      PlanFor(height).transform(rows + x, column, 0, 1, bins);
+      PlanFor<ComplexFft>(height).transform(rows + x, column, 0, 1, bins);
       for (int64_t y = 0; y < height; ++y) out[y * bins + x] = column[y];
     }
   }

@@ -99,6 +99,14 @@ TEST(Rfft2d, PadsAndCutsToTheLengths) {
   EXPECT_THAT(Rfft(input, 2, 3), FailsWith("expected powers of two"));
 }
 
+TEST(Rfft2d, TakesTheFirstRowOfEachPlaneAsAFrame) {
+  const Array input = F32({2, 2, 3}, {1, 2, 3, 9, 9, 9, 4, 5, 6, 9, 9, 9});
+  EXPECT_THAT(
+      Rfft(input, 1, 4),
+      Yields(Numbers(kComplex64, {2, 1, 3}, {6, 0, -2, -2, 2, 0, 15, 0, -2, -5, 5, 0}), 1e-6));
+  EXPECT_THAT(Rfft(F32({1, 0}, {}), 1, 2), Yields(Numbers(kComplex64, {1, 2}, {0, 0, 0, 0})));
+}
+
 TEST(AudioSpectrogram, WindowsEachChannel) {
   const auto run = [](const Array& audio, int squared) {
     return RunOp("AudioSpectrogram", {audio},
