@@ -50,10 +50,12 @@ struct Mfcc {
 
   Status Run(const Operands& io) const {
     const int32_t rate = *io.In<int32_t>(1);
+    if (rate <= 0) return Invalid("the sample rate is {}; expected 1 or more", rate);
     const double hertz_per_bin = 0.5 * rate / static_cast<double>(bins - 1);
-    if (rate <= 0 || fixed->high_hertz / hertz_per_bin >= static_cast<double>(bins)) {
-      return Invalid("the sample rate is {}; expected at least twice upper_frequency_limit, {}",
-                     rate, fixed->high_hertz);
+    // As in LiteRT, filters that reach beyond the spectrum give zeros.
+    if (fixed->high_hertz / hertz_per_bin >= static_cast<double>(bins)) {
+      std::fill_n(io.Out<float>(0), frames * fixed->coefficients, 0.0F);
+      return OkStatus();
     }
     const auto end = static_cast<int64_t>(fixed->high_hertz / hertz_per_bin) + 1;
     const auto first = std::min(static_cast<int64_t>(1.5 + fixed->low_hertz / hertz_per_bin), end);

@@ -71,7 +71,7 @@ def spectrogram_and_mfcc(m: Model, dice: Dice) -> None:
         "filterbank_channel_count": dice.pick(13, 40),
         "dct_coefficient_count": dice.pick(1, 13),
     }
-    rate = setting(m, dice, dice.pick(8000, 16000, 44100))
+    rate = setting(m, dice, dice.pick(4000, 8000, 16000, 44100))
     m.output(spectrogram, m.op("Mfcc", [spectrogram, rate], table))
 
 

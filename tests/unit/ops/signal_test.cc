@@ -131,7 +131,7 @@ TEST(Mfcc, GivesWhatLiteRtGives) {
                   {"dct_coefficient_count", 3}});
   };
   EXPECT_THAT(run(22050), Yields(F32({1, 1, 3}, {29.1397, -6.41569, -0.619030}), 1e-4));
-  EXPECT_THAT(run(4000), FailsWith("the sample rate is 4000"));
+  EXPECT_THAT(run(4000), Yields(F32({1, 1, 3}, {0, 0, 0})));
   EXPECT_THAT(run(0), FailsWith("the sample rate is 0"));
 }
 
