@@ -224,14 +224,19 @@ int64_t PostProcess::DetectByAnchor(const Operands& io) const {
   return count;
 }
 
-// Each class is suppressed by itself, and the best boxes of all classes win.
+bool IsBetter(const Detection& a, const Detection& b) {
+  return std::tie(b.score, a.label, a.anchor) < std::tie(a.score, b.label, b.anchor);
+}
+
+// Each class is suppressed by itself, and the best boxes of all classes win. Those so far are a
+// heap with the worst on top, so that a class costs only its own boxes.
 int64_t PostProcess::DetectByClass(const Operands& io) const {
   Candidate* candidates = Candidates(io);
   auto* kept = io.Scratch<Detection>();
   int64_t count = 0;
   for (int32_t label = 0; label < fixed->classes; ++label) {
     const bool full = count > 0 && count == fixed->most_boxes;
-    const float limit = full ? kept[count - 1].score : fixed->score_limit;
+    const float limit = full ? kept[0].score : fixed->score_limit;
     int64_t passed = 0;
     for (int32_t anchor = 0; anchor < anchors; ++anchor) {
       const float score = Score(io, anchor, label);
@@ -239,12 +244,11 @@ int64_t PostProcess::DetectByClass(const Operands& io) const {
     }
     if (passed == 0) continue;
     const int64_t most = std::min(fixed->most_per_class, fixed->most_boxes);
-    count += Suppress(io, passed, most, label, kept + count);
-    std::sort(kept, kept + count, [](const Detection& a, const Detection& b) {
-      return std::tie(b.score, a.label, a.anchor) < std::tie(a.score, b.label, b.anchor);
-    });
-    count = std::min(count, fixed->most_boxes);
+    const int64_t end = count + Suppress(io, passed, most, label, kept + count);
+    while (count < end) std::push_heap(kept, kept + ++count, IsBetter);
+    while (count > fixed->most_boxes) std::pop_heap(kept, kept + count--, IsBetter);
   }
+  std::sort_heap(kept, kept + count, IsBetter);
   for (int64_t k = 0; k < count; ++k) WriteRow(io, k, kept[k].box, kept[k].label, kept[k].score);
   return count;
 }

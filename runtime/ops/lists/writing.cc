@@ -6,6 +6,7 @@
 #include "runtime/ops/expect.h"
 #include "runtime/ops/lists/tensor_list.h"
 #include "runtime/ops/op.h"
+#include "runtime/ops/work.h"
 
 namespace tflserve {
 namespace {
@@ -199,7 +200,21 @@ struct Sum {
 
   static StatusOr<Sum> Prepare(NodeShapes& node) {
     RETURN_IF_ERROR(node.SetOutputShape(0, {}));
+    RETURN_IF_ERROR(SetWork(node));
     return Sum{node.input_count()};
+  }
+
+  // One list may be named any number of times, so memory alone does not bound the time.
+  static Status SetWork(NodeShapes& node) {
+    constexpr int kFewLists = 8;  // These are not looked at, so that the plan stays static.
+    if (node.input_count() <= kFewLists) return OkStatus();
+    int64_t bytes = 0;
+    for (int k = 0; k < node.input_count(); ++k) {
+      ASSIGN_OR_RETURN(const TensorView list, node.Values(k));
+      bytes = SaturatingAdd(bytes, std::ssize(list.bytes));
+    }
+    node.SetWork(ScalarWork(bytes / int64_t{sizeof(float)}));
+    return OkStatus();
   }
 
   Status Run(const Operands& io) const {

@@ -4,6 +4,7 @@
 
 #include "runtime/kernels/broadcasting.h"
 #include "runtime/ops/math/binary_method.h"
+#include "runtime/ops/work.h"
 
 namespace tflserve {
 namespace {
@@ -22,6 +23,20 @@ void ZipBlocks(const Operands& io, const Broadcasting& loop, const std::byte* a,
       visit(first.Read(loop, block), second.Read(loop, block), block);
     });
   });
+}
+
+// Where both inputs are repeated, each string is read many times, and their lengths set the time.
+Status SetWorkOfStrings(NodeShapes& node, int64_t count) {
+  constexpr int64_t kBytesPerStep = 16;
+  if (count <= std::max(node.shape(0).Count(), node.shape(1).Count())) return OkStatus();
+  int64_t compared = kSaturated;
+  for (const int k : {0, 1}) {
+    ASSIGN_OR_RETURN(const TensorView strings, node.Values(k));
+    const int64_t repeats = count / strings.shape.Count();
+    compared = std::min(compared, SaturatingMul(std::ssize(strings.bytes), repeats));
+  }
+  node.SetWork(ScalarWork(count + compared / kBytesPerStep));
+  return OkStatus();
 }
 
 struct Combine {
@@ -62,6 +77,7 @@ struct Combine {
                .loop = {shape, operands, fixed.width > 4 ? kBlockLength / 2 : kBlockLength}};
     if (fixed.width == 0) {
       node.SetScratch(std::max(op.a_count, op.b_count) * int64_t{sizeof(int32_t)});
+      RETURN_IF_ERROR(SetWorkOfStrings(node, op.count));
     } else if (op.loop.flat() && !fixed.method.has_bad_operands()) {
       op.whole = fixed.method.only_call();
     }
@@ -111,11 +127,13 @@ struct AddN {
   int64_t bytes;
 
   static StatusOr<AddN> Prepare(NodeShapes& node) {
+    constexpr int64_t kWorkPerAddition = 8;
     ASSIGN_OR_RETURN(const int64_t count, ShapeLikeInput(node));
     for (int k = 1; k < node.input_count(); ++k) {
       RETURN_IF_ERROR(node.ExpectShape(k, node.shape(0), "addend"));
       node.AllowInPlace(k);
     }
+    node.SetWork(SaturatingMul(count, kWorkPerAddition * (node.input_count() - 1)));
     const DType type = node.input(0).type;
     return AddN{.add = {BinaryKernel(Binary::kAdd, type)},
                 .inputs = node.input_count(),

@@ -14,19 +14,25 @@
 namespace tflserve {
 namespace {
 
+// The list of words is many times as large as their text, and is in no budget.
+constexpr size_t kMaxWords = size_t{1} << 20;
+
 // As in LiteRT, a space at the very start is part of the first word, which is then dropped unless
 // it is the only one.
-std::vector<std::string_view> SplitIntoWords(std::string_view text) {
+StatusOr<std::vector<std::string_view>> WordsOfFirst(StringsView sentences) {
+  const std::string_view text = sentences.size() == 0 ? "" : sentences[0];
   const auto is_space = [&](size_t i) { return absl::ascii_isspace(text[i]); };
   std::vector<std::string_view> words;
   size_t start = 0;
-  for (size_t i = 1; i < text.size(); ++i) {
+  for (size_t i = 1; i < text.size() && words.size() <= kMaxWords; ++i) {
     if (!is_space(i)) continue;
     if (!is_space(start)) words.push_back(text.substr(start, i - start));
     start = i + 1;
   }
   if (start < text.size()) words.push_back(text.substr(start));
-  return words;
+  if (words.size() <= kMaxWords) return words;
+  return Error(absl::StatusCode::kResourceExhausted,
+               "the sentence has more than {} words, the limit; send a shorter one", kMaxWords);
 }
 
 // Lists the runs of `size` words of one sentence, each word at most `max_skip` words on from the
@@ -52,7 +58,8 @@ struct SkipGram {
       return Invalid("the n-gram size is {}; expected 1 to {}", op.size, kMaxSize);
     }
     ASSIGN_OR_RETURN(const TensorView text, node.Values(0));
-    const bool fits = op.ForEachGram(StringsView(text.bytes.data()), [&](std::string_view gram) {
+    ASSIGN_OR_RETURN(const auto words, WordsOfFirst(StringsView(text.bytes.data())));
+    const bool fits = op.ForEachGram(words, [&](std::string_view gram) {
       op.text_bytes += std::ssize(gram);
       return StringTensorBytes(++op.grams, op.text_bytes) <= kMaxBytes;
     });
@@ -66,17 +73,16 @@ struct SkipGram {
 
   Status Run(const Operands& io) const {
     ASSIGN_OR_RETURN(std::byte * out, io.Resize(0, StringTensorBytes(grams, text_bytes)));
+    ASSIGN_OR_RETURN(const auto words, WordsOfFirst(io.Strings(0)));
     StringsWriter writer(out, grams);
-    ForEachGram(io.Strings(0), [&](std::string_view gram) {
+    ForEachGram(words, [&](std::string_view gram) {
       writer.Append(gram);
       return true;
     });
     return OkStatus();
   }
 
-  bool ForEachGram(StringsView text, Visit visit) const {
-    if (text.size() == 0) return true;
-    const std::vector<std::string_view> words = SplitIntoWords(text[0]);
+  bool ForEachGram(std::span<const std::string_view> words, Visit visit) const {
     std::string gram;
     return std::ssize(words) < size || Extend(gram, 0, words, visit);
   }

@@ -45,6 +45,24 @@ TEST(Detection, ByClassLetsClassesOverlap) {
                         1e-6));
 }
 
+// Sorting all the boxes so far after each class would take hours.
+TEST(Detection, ByClassTakesAnyNumberOfClasses) {
+  constexpr int kClasses = 300000;
+  std::vector<double> scores(kClasses);
+  std::iota(scores.begin(), scores.end(), 0);
+  const Outcome found = RunOp(
+      "TFLite_Detection_PostProcess",
+      {F32({1, 1, 4}, {0, 0, 0, 0}), F32({1, 1, kClasses}, scores), F32({1, 4}, {1, 1, 2, 2})},
+      {{"num_classes", kClasses},
+       {"max_detections", kClasses - 1},
+       {"max_classes_per_detection", 1},
+       {"use_regular_nms", 1},
+       {"nms_iou_threshold", 0.5}},
+      {kFloat32, kFloat32, kFloat32, kFloat32});
+  const std::vector<double> falling(scores.rbegin(), scores.rend() - 1);
+  EXPECT_TRUE(found.value()[1].Numbers() == falling);
+}
+
 TEST(Detection, GivesSeveralClassesOfABoxAndIgnoresNan) {
   const Array scores = F32({1, 4, 2}, {.3, .9, NAN, NAN, 0, 0, NAN, .1});
   EXPECT_THAT(Detect(scores, {{"max_detections", 1}, {"max_classes_per_detection", 2}}),
@@ -233,6 +251,12 @@ TEST(SkipGram, DoesNotTryWhatCannotBeCompleted) {
   std::string sentence = "w";
   for (int words = 1; words < 60; ++words) sentence += " w";
   EXPECT_THAT(Grams(sentence, 60, 60, 0), Yields(Strings({1}, {sentence})));
+}
+
+TEST(SkipGram, RefusesASentenceOfTooManyWords) {
+  std::string sentence = "w";
+  for (int words = 0; words < 1 << 20; ++words) sentence += " w";
+  EXPECT_THAT(Grams(sentence, 1, 0, 0), FailsWith("more than 1048576 words"));
 }
 
 TEST(LshProjection, GivesWhatLiteRtGives) {
