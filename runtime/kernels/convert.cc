@@ -215,8 +215,9 @@ void Recode(const Encoding& from, const Encoding& to, const void* in, void* out,
   const auto* source = static_cast<const uint8_t*>(in);
   auto* target = static_cast<uint8_t*>(out);
   if (count == 0 || from == to) return CopyBytes(out, in, ByteSize(from.type, count));
-  if (from.type == DType::kFloat32)
+  if (from.type == DType::kFloat32) {
     return FromFloats(to, static_cast<const float*>(in), out, count);
+  }
   if (to.type == DType::kFloat32) return ToFloats(from, in, static_cast<float*>(out), count);
   if (IsUnsignedTwin(from, to) || IsUnsignedTwin(to, from)) {
     return HWY_DYNAMIC_DISPATCH(FlipTopBits)(source, target, count);

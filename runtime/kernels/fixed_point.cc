@@ -45,13 +45,9 @@ Int16Curve Int16Curve::Sigmoid() {
 }
 
 Int16Curve Int16Curve::Tanh(int integer_bits) {
-  constexpr std::array kTables = {TanhTable<0>,
-                                  TanhTable<1>,
-                                  TanhTable<2>,
-                                  TanhTable<3>,
-                                  TanhTable<4>,
-                                  TanhTable<5>,
-                                  TanhTable<kMaxIntegerBits>};
+  constexpr std::array kTables = {TanhTable<0>, TanhTable<1>, TanhTable<2>, TanhTable<3>,
+                                  TanhTable<4>, TanhTable<5>, TanhTable<6>};
+  static_assert(kTables.size() == kMaxIntegerBits + 1);
   return Int16Curve(kTables.at(integer_bits)());
 }
 

@@ -78,8 +78,9 @@ HWY_INLINE void PoolVectors(const Pooling& p, const T* corner, Patch patch, cons
   for (int64_t r = 0; r < patch.rows; ++r) {
     for (int64_t c = 0; c < patch.columns; ++c) {
       const T* pixel = corner + r * patch.row_stride + c * p.channels;
-      for (int v = 0; v < kVectors; ++v)
+      for (int v = 0; v < kVectors; ++v) {
         totals[v] = Pooler::Add(totals[v], load(pixel + v * kStep));
+      }
     }
   }
   const auto taps = static_cast<float>(patch.rows * patch.columns);
@@ -113,8 +114,9 @@ void PoolRowWith(const Pooling& pooling, const void* pixels, int64_t row, void* 
     for (; c + 4 * kStep <= reach; c += 4 * kStep) {
       PoolVectors<Pooler, 4>(p, corner + c, patch, load, store);
     }
-    for (; c + kStep <= reach; c += kStep)
+    for (; c + kStep <= reach; c += kStep) {
       PoolVectors<Pooler, 1>(p, corner + c, patch, load, store);
+    }
     if (const int64_t left = p.channels - c; left > 0) {
       PoolVectors<Pooler, 1>(
           p, corner + c, patch, [&](const T* from) HWY_ATTR { return LoadPart(D(), from, left); },

@@ -72,10 +72,11 @@ bool TransposeTiles(D d, const Transposition m) {
   constexpr int64_t kStrip = 64;  // Columns, and so rows of the result, being written at a time.
   if (m.columns < kSide) return false;
   if (m.rows < kLanesOf<D>) {
-    if constexpr (kBytesOf<D> == kBlockBytes)
+    if constexpr (kBytesOf<D> == kBlockBytes) {
       return false;
-    else
+    } else {
       return TransposeTiles(hn::FixedTag<hn::TFromD<D>, kSide>(), m);
+    }
   }
   for (int64_t strip = 0; strip < m.columns; strip += kStrip) {
     const int64_t strip_end = std::min(strip + kStrip, m.columns);
@@ -144,7 +145,8 @@ bool TransposeElements(const Transposition& m) {
     if (m.columns == 4) return Deinterleave<4>(block, m);
   }
   // Bytes take 16 vectors a tile, and 64 rows at once would not stay in the cache's ways.
-  return TransposeTiles(hn::CappedTag < T, kWidth == 1 ? 32 : 64 / kWidth > (), m);
+  constexpr size_t kMostRows = kWidth == 1 ? 32 : 64 / kWidth;
+  return TransposeTiles(hn::CappedTag<T, kMostRows>(), m);
 }
 
 }  // namespace

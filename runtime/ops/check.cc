@@ -36,8 +36,9 @@ std::string JoinNames(const std::set<std::string>& names) {
   std::string text;
   int listed = 0;
   for (const std::string& name : names) {
-    if (listed++ == kMostListed)
+    if (listed++ == kMostListed) {
       return text + fmt::format(" and {} more", names.size() - kMostListed);
+    }
     text += (text.empty() ? "" : ", ") + name;
   }
   return text;
@@ -59,8 +60,9 @@ Status CheckAllKnown(const Graph& graph) {
   }
   std::string text;
   const auto report = [&](const std::set<std::string>& names, std::string_view advice) {
-    if (!names.empty())
+    if (!names.empty()) {
       text += fmt::format("{}{} ({})", text.empty() ? "" : "; ", JoinNames(names), advice);
+    }
   };
   report(builtin, "convert the model to the operators that LiteRT's CPU interpreter runs");
   report(flex, "TensorFlow kernels: convert with TFLITE_BUILTINS only, or move them to the client");

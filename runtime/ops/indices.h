@@ -36,8 +36,7 @@ constexpr bool IsBelow(int64_t index, int64_t limit) {
 [[gnu::cold]] Status OutOfRange(std::string_view name, int64_t position, int64_t index,
                                 int64_t limit);
 
-// The length of the tuples along the last axis of `indices`, which address the first axes of
-// `data`.
+// The length of the tuples along the last axis of `indices`. They address the first axes of `data`.
 StatusOr<int> TupleLength(const Shape& indices, const Shape& data);
 
 // The tuple that starts at `first` and has an entry for each of `dims`, as a row-major position.

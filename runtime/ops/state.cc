@@ -56,6 +56,7 @@ struct Table {
 };
 
 bool HoldsStrings(const Tensor& tensor) { return tensor.type == DType::kString; }
+DType ColumnType(bool strings) { return strings ? DType::kString : DType::kInt64; }
 
 // Its output, which the file does not have, is the table from here on.
 struct Import {
@@ -112,8 +113,9 @@ struct Find {
 
   static StatusOr<Find> Prepare(NodeShapes& node) {
     if (IsUnassigned(node.shape(0))) return Invalid("the table is read before it is imported");
-    if (node.shape(2).Count() == 0)
+    if (node.shape(2).Count() == 0) {
       return Invalid("the default value is empty; expected one element");
+    }
     RETURN_IF_ERROR(node.SetOutputShape(0, node.shape(1)));
     return Find{node.shape(1).Count(), HoldsStrings(node.input(1)), HoldsStrings(node.input(2))};
   }
@@ -121,7 +123,9 @@ struct Find {
   Status Run(const Operands& io) const {
     const Table& table = *io.In<Table>(0);
     if (table.keys().strings != string_keys || table.values().strings != string_values) {
-      return Invalid("the table's keys or values have other types than this look-up");
+      return Invalid("it looks up {} for {}; expected {} for {}, as the table has",
+                     ColumnType(string_values), ColumnType(string_keys),
+                     ColumnType(table.values().strings), ColumnType(table.keys().strings));
     }
     const Column keys{io.In(1), string_keys};
     const auto find = [&](int64_t k) {

@@ -89,8 +89,7 @@ const OpDef* FindOp(Origin origin, std::string_view name) {
 }
 
 const OpDef* FindOp(const Node& node) {
-  // Two operators with different inputs and outputs share this code, and an option tells them
-  // apart.
+  // Two operators with different inputs and outputs share this code. An option tells them apart.
   if (node.op == "LSTM" && node.options.Flag("basic")) return FindOp(Origin::kFused, "BASIC_LSTM");
   return FindOp(node.origin, node.op);
 }

@@ -186,8 +186,9 @@ int64_t PostProcess::Suppress(const Operands& io, int64_t candidates, int64_t mo
     const auto hides = [&](const Detection& d) {
       return Overlap(d.box, box) > fixed->overlap_limit;
     };
-    if (std::none_of(kept, kept + count, hides))
+    if (std::none_of(kept, kept + count, hides)) {
       kept[count++] = {box, next.score, label, next.index};
+    }
   }
   return count;
 }

@@ -238,8 +238,9 @@ struct Sum {
     for (int k = 0; k < lists; ++k) {
       const std::optional<TensorView> term = (*ListView::Of(io, k))[index];
       if (!term) continue;
-      if (term->type == DType::kString)
+      if (term->type == DType::kString) {
         return Invalid("item {} is of strings; expected numbers", index);
+      }
       if (!first) {
         first = term;
         ASSIGN_OR_RETURN(sum, sums.Place(index, term->type, term->shape, std::ssize(term->bytes)));
@@ -252,7 +253,11 @@ struct Sum {
         return Invalid("item {} of list {} is {}{}; expected float32 or int32, alike in all lists",
                        index, k, term->type, term->shape);
       }
-      (real ? AddTo<float> : AddTo<uint32_t>)(sum, *term);
+      if (real) {
+        AddTo<float>(sum, *term);
+      } else {
+        AddTo<uint32_t>(sum, *term);
+      }
     }
     return OkStatus();
   }

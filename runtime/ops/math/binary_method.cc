@@ -38,8 +38,9 @@ StatusOr<BinaryMethod> BinaryMethod::Choose(const NodeInfo& node, const BinaryOp
   method.call_.coefficients = {.low = bounds.low, .high = bounds.high};
   method.b_.type = type;
   if (kInteger.Has(type) && Divides(entry.function)) method.forbidden_ = Forbidden::kZero;
-  if (kInteger.Has(type) && entry.function == Binary::kPow)
+  if (kInteger.Has(type) && entry.function == Binary::kPow) {
     method.forbidden_ = Forbidden::kNegative;
+  }
 
   const bool real = kHalves.Has(type) || (entry.dequantizes && IsQuantized(node.input(0)));
   RETURN_IF_ERROR(real ? method.UseFloats(node, entry.function)

@@ -1,6 +1,5 @@
 // Several elementwise operators as one step. Each block of the result goes through all of them
-// while it is in the first-level cache, and only what other nodes read is ever written to the
-// arena.
+// while it is in the first-level cache, and only what other nodes read reaches the arena.
 #include <algorithm>
 #include <array>
 #include <vector>
@@ -146,8 +145,9 @@ struct Chain {
       if (loop.spreads(k)) buffer += buffer_floats;
     }
     loop.ForEachBlock(begin, end, [&](const Broadcasting::Block& block) {
-      for (int k = 0; k < code->inputs; ++k)
+      for (int k = 0; k < code->inputs; ++k) {
         registers[k] = AsRegister(readers[k].Read(loop, block));
+      }
       Execute(io, registers, block.start, block.length);
     });
   }

@@ -86,15 +86,13 @@ struct Requantize {
 
   void Run(const Operands& io) const {
     const ThroughFloats& ends = fixed->ends;
-    ConvertRanges(io, ends.from.type, ends.to.type, count,
-                  [&](const std::byte* in, std::byte* out, int64_t first, int64_t length) {
-                    if (fixed->route == Route::kGeneral) return RunGeneral(in, out, first, length);
-                    if (fixed->route == Route::kRecode) {
-                      return Recode(ends.from, ends.to, in, out, length);
-                    }
-                    LookUpBytes(fixed->table.data(), reinterpret_cast<const uint8_t*>(in),
-                                reinterpret_cast<uint8_t*>(out), length);
-                  });
+    const auto convert = [&](const std::byte* in, std::byte* out, int64_t first, int64_t length) {
+      if (fixed->route == Route::kGeneral) return RunGeneral(in, out, first, length);
+      if (fixed->route == Route::kRecode) return Recode(ends.from, ends.to, in, out, length);
+      LookUpBytes(fixed->table.data(), reinterpret_cast<const uint8_t*>(in),
+                  reinterpret_cast<uint8_t*>(out), length);
+    };
+    ConvertRanges(io, ends.from.type, ends.to.type, count, convert);
   }
 
   // Through float64, which holds every int32.

@@ -13,8 +13,9 @@ InterpolatedTable::InterpolatedTable(const Encoding& from, const Encoding& to,
   std::array<float, 2 * kLines + 1> samples{};
   const float first = from.scale * static_cast<float>(INT16_MIN - from.zero_point);
   const float half_line = from.scale * kSteps / (2 * kLines);
-  for (size_t i = 0; i < samples.size(); ++i)
+  for (size_t i = 0; i < samples.size(); ++i) {
     samples[i] = first + static_cast<float>(i) * half_line;
+  }
   function(samples.data(), samples.size());
   for (float& sample : samples) {
     constexpr float kFarOutside = 1e30F;

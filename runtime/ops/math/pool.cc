@@ -68,17 +68,17 @@ struct Pool {
     const int64_t image_bytes = ByteSize(p.type, p.y.input * p.x.input * p.channels);
     const int64_t row_bytes = ByteSize(p.type, p.x.output * p.channels);
     const int64_t grain = slides ? p.y.output : 1;
-    ShareRanges(io, batches * p.y.output, grain,
-                [&](int64_t begin, int64_t end, std::byte* scratch) {
-                  for (int64_t row = begin; row < end; row += grain) {
-                    const std::byte* image = io.In(0) + row / p.y.output * image_bytes;
-                    if (slides) {
-                      PoolBySliding(p, image, io.Out(0) + row * row_bytes, scratch);
-                    } else {
-                      PoolRow(p, image, row % p.y.output, io.Out(0) + row * row_bytes);
-                    }
-                  }
-                });
+    const auto pool = [&](int64_t begin, int64_t end, std::byte* scratch) {
+      for (int64_t row = begin; row < end; row += grain) {
+        const std::byte* image = io.In(0) + row / p.y.output * image_bytes;
+        if (slides) {
+          PoolBySliding(p, image, io.Out(0) + row * row_bytes, scratch);
+        } else {
+          PoolRow(p, image, row % p.y.output, io.Out(0) + row * row_bytes);
+        }
+      }
+    };
+    ShareRanges(io, batches * p.y.output, grain, pool);
   }
 };
 
@@ -126,15 +126,15 @@ struct MaxPoolWithPlaces {
   void Run(const Operands& io) const {
     const Pooling& p = pooling;
     const int64_t row_size = p.x.output * p.channels;
-    ShareRanges(io, batches * p.y.output, 1,
-                [&](int64_t begin, int64_t end, std::byte* /*scratch*/) {
-                  for (int64_t row = begin; row < end; ++row) {
-                    const float* image =
-                        io.In<float>(0) + row / p.y.output * p.y.input * p.x.input * p.channels;
-                    PoolRowWithPlaces(p, image, row % p.y.output, io.Out<float>(0) + row * row_size,
-                                      io.Out<float>(1) + row * row_size);
-                  }
-                });
+    const int64_t image_size = p.y.input * p.x.input * p.channels;
+    const auto pool = [&](int64_t begin, int64_t end, std::byte* /*scratch*/) {
+      for (int64_t row = begin; row < end; ++row) {
+        const float* image = io.In<float>(0) + row / p.y.output * image_size;
+        PoolRowWithPlaces(p, image, row % p.y.output, io.Out<float>(0) + row * row_size,
+                          io.Out<float>(1) + row * row_size);
+      }
+    };
+    ShareRanges(io, batches * p.y.output, 1, pool);
   }
 };
 

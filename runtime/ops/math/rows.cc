@@ -82,8 +82,9 @@ struct SoftmaxRows {
   }
   void operator()(const float* in, float* out, int64_t rows, int64_t columns) const {
     if (!of_int16) return Softmax(in, out, rows, columns, beta);
-    for (int64_t r = 0; r < rows; ++r)
+    for (int64_t r = 0; r < rows; ++r) {
       SoftmaxOfInt16Row(in + r * columns, out + r * columns, columns, beta);
+    }
   }
 };
 

@@ -13,8 +13,9 @@ namespace {
 bool HoldsFloats(const Tensor& tensor) { return (kFloat | kF8).Has(tensor.type); }
 
 double ElementOf(const Tensor& tensor, int64_t index) {
-  if (kSubByte.Has(tensor.type))
+  if (kSubByte.Has(tensor.type)) {
     return PackedElement(tensor.type, tensor.data.as<uint8_t>(), index);
+  }
   double value = 0;
   Cast(tensor.type, DType::kFloat64, tensor.data.data() + ByteSize(tensor.type, index), &value, 1);
   return value;
@@ -84,8 +85,9 @@ void ScaleMap::ChangeEach(int64_t first, double* values, int64_t count,
   int64_t end = run_ - first % run_;
   for (int64_t i = 0; i < count; end += run_, entry = entry + 1 == entries_ ? 0 : entry + 1) {
     const Step step = Entry(entry);
-    for (const int64_t stop = std::min(end, count); i < stop; ++i)
+    for (const int64_t stop = std::min(end, count); i < stop; ++i) {
       values[i] = change(values[i], step);
+    }
   }
 }
 

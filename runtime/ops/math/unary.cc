@@ -22,7 +22,10 @@ StatusOr<ElementwiseKernel> OtherKernel(const NodeInfo& node) {
   if (node.op() == "LOGICAL_NOT") return NotKernel();
   const DType from = node.input(0).type;
   const DType to = node.output(0).type;
-  if (2 * ByteWidth(to) != ByteWidth(from)) return Invalid("{} has no parts of {}", from, to);
+  if (2 * ByteWidth(to) != ByteWidth(from)) {
+    return Invalid("the output is {}; expected {}, for a {} input", to,
+                   from == DType::kComplex64 ? DType::kFloat32 : DType::kFloat64, from);
+  }
   if (node.op() == "REAL") return ComplexPartKernel(ComplexPart::kReal, from);
   if (node.op() == "IMAG") return ComplexPartKernel(ComplexPart::kImaginary, from);
   return ComplexPartKernel(ComplexPart::kMagnitude, from);
@@ -82,12 +85,12 @@ struct Map {
       // Where these have no value, LiteRT gives them the last one that can be stored.
       const bool needs_positive = function == Unary::kLog || function == Unary::kRsqrt;
       const float limit = floats.to.scale * (function == Unary::kLog ? INT16_MIN : INT16_MAX);
-      lines =
-          std::make_unique<InterpolatedTable>(floats.from, floats.to, [&](float* x, int64_t count) {
-            call(x, nullptr, x, count);
-            for (int64_t i = 0; i < count && needs_positive; ++i)
-              x[i] = std::isfinite(x[i]) ? x[i] : limit;
-          });
+      const auto sample = [&](float* x, int64_t count) {
+        call(x, nullptr, x, count);
+        if (!needs_positive) return;
+        for (int64_t i = 0; i < count; ++i) x[i] = std::isfinite(x[i]) ? x[i] : limit;
+      };
+      lines = std::make_unique<InterpolatedTable>(floats.from, floats.to, sample);
     }
 
     [[gnu::noinline]] void MapThroughFloats(const void* in, void* out, int64_t begin,

@@ -208,7 +208,11 @@ struct HashtableLookup {
     for (int64_t low = 0, high = rows; low < high;) {
       const int64_t middle = (low + high) / 2;
       if (keys[middle] == key) return middle;
-      key < keys[middle] ? high = middle : low = middle + 1;
+      if (key < keys[middle]) {
+        high = middle;
+      } else {
+        low = middle + 1;
+      }
     }
     return -1;
   }

@@ -28,12 +28,12 @@ struct Gather {
                                         const Shape& indices) {
     const int64_t dims = requested < 0 ? requested + indices.rank() : requested;
     const int most = std::min(axis, indices.rank());
-    if (dims < 0 || dims > most)
+    if (dims < 0 || dims > most) {
       return Invalid("batch_dims is {}; expected 0 to {}", requested, most);
+    }
     if (!std::equal(data.begin(), data.begin() + dims, indices.begin())) {
       return Invalid(
-          "the data has shape {} and the indices {}; expected the first {} dimensions "
-          "to be equal",
+          "the data has shape {} and the indices {}; expected the first {} dimensions to be equal",
           data, indices, dims);
     }
     return static_cast<int>(dims);
@@ -78,8 +78,9 @@ struct Gather {
         for (int64_t i = 0; i < count; ++i) {
           const int64_t position = batch * picks + first + i;
           rows[i] = indices[position];
-          if (!IsBelow(rows[i], axis_size))
+          if (!IsBelow(rows[i], axis_size)) {
             return OutOfRange("indices", position, rows[i], axis_size);
+          }
         }
         out.Pick(data, batch * blocks.count * blocks.from,
                  batch * blocks.count * blocks.to + first * length, blocks,

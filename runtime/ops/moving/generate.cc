@@ -115,7 +115,8 @@ struct Range {
   void Run(const Operands& io) const {
     if (type == DType::kFloat32) return Count<float>(io);
     // Unsigned, since the step past the last element may overflow.
-    type == DType::kInt32 ? Count<uint32_t>(io) : Count<uint64_t>(io);
+    if (type == DType::kInt32) return Count<uint32_t>(io);
+    Count<uint64_t>(io);
   }
 };
 

@@ -196,7 +196,11 @@ struct HloScatter {
       const auto fold = [&](const StridedCopy& loops) {
         AccumulateRows(loops, accumulate, io.In(2) + from * width, io.Out(0) + to * width, width);
       };
-      inside == extent ? fold(whole) : fold(StridedCopy::Box(inside, stack_strides, strides));
+      if (inside == extent) {
+        fold(whole);
+      } else {
+        fold(StridedCopy::Box(inside, stack_strides, strides));
+      }
     });
   }
 };

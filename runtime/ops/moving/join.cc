@@ -27,8 +27,9 @@ struct Joining : Partition {
     rows = out.Count(0, axis);
     row_length = out.Count(axis, out.rank());
     parts = node.input_count();
-    for (int k = 0; k < parts; ++k)
+    for (int k = 0; k < parts; ++k) {
       per_operand[k] = node.shape(k).Count(axis, node.shape(k).rank());
+    }
     return OkStatus();
   }
 

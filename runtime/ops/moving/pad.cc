@@ -63,8 +63,9 @@ struct HloPad : ConstantPadding {
     HloPad op;
     RETURN_IF_ERROR(op.Plan(node, {low, high}, spacing, 1));
     // LiteRT gives a result that is empty along one axis no length along the others.
-    if (op.padded.shape().Count() == 0)
+    if (op.padded.shape().Count() == 0) {
       RETURN_IF_ERROR(node.SetOutputShape(0, Shape::Filled(rank, 0)));
+    }
     return op;
   }
 };

@@ -51,8 +51,9 @@ struct Tile : Rearrangement {
     Tile op;
     Shape out;
     for (int axis = 0; axis < in.rank(); ++axis) {
-      if (times[axis] < 0)
+      if (times[axis] < 0) {
         return Invalid("multiples[{}] is {}; expected 0 or more", axis, times[axis]);
+      }
       out.Append(SaturatingMul(in[axis], times[axis]));
       op.copy.Read(times[axis], 0).Read(in[axis], strides[axis]);
     }

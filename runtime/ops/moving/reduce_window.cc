@@ -24,8 +24,7 @@ struct WindowReduction {
     for (int axis = 0; axis < in.rank(); ++axis) {
       if (std::min({window[axis], steps[axis], dilations[axis]}) < 1) {
         return Invalid(
-            "the window is {} with strides {} and dilations {}; expected all to be 1 or "
-            "more",
+            "the window is {} with strides {} and dilations {}; expected all to be 1 or more",
             window, steps, dilations);
       }
       const int64_t reach = SaturatingMul(window[axis] - 1, dilations[axis]) + 1;
@@ -90,7 +89,10 @@ struct HloReduceWindow : WindowReduction {
     }
     Shape before = Shape::Filled(in.rank(), 0);
     Shape after = before;
-    for (int i = 0; i < padding.size(); ++i) (i % 2 == 0 ? before : after)[i / 2] = padding[i];
+    for (int axis = 0; axis < std::ssize(padding) / 2; ++axis) {
+      before[axis] = padding[2 * axis];
+      after[axis] = padding[2 * axis + 1];
+    }
     ASSIGN_OR_RETURN(const Shape spacing, OptionPerAxis(node, "base_dilations", in.rank(), 1));
     ASSIGN_OR_RETURN(const Shape window, OptionPerAxis(node, "window", in.rank(), 1));
     ASSIGN_OR_RETURN(const Shape steps, OptionPerAxis(node, "strides", in.rank(), 1));

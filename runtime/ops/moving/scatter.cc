@@ -87,8 +87,9 @@ struct OneHot {
     for (int64_t block = 0; block < outer; ++block) {
       for (int64_t i = 0; i < inner; ++i) {
         const int64_t hot = indices[block * inner + i];
-        if (IsBelow(hot, depth))
+        if (IsBelow(hot, depth)) {
           out.CopyRows(io.In(2), 0, (block * depth + hot) * inner + i, {}, 1);
+        }
       }
     }
   }
@@ -227,8 +228,9 @@ struct SegmentSum : Segments {
     const Indices ids(values);
     int64_t last = 0;
     for (int64_t i = 0; i < values.shape[0]; last = ids[i++]) {
-      if (ids[i] < last)
+      if (ids[i] < last) {
         return Invalid("ids[{}] is {}; expected {} or more, in order", i, ids[i], last);
+      }
     }
     SegmentSum op;
     RETURN_IF_ERROR(

@@ -186,8 +186,9 @@ struct Unique {
     FindFirsts(io.In(0), std::span(io.Scratch<int32_t>(), slot_count()), 0, 1,
                [&](int64_t i, int64_t first) {
                  StoreIndex(io.Out(1), index_type, i, i == first ? count : places[first]);
-                 if (i == first)
+                 if (i == first) {
                    CopyBytes(io.Out(0) + count++ * width, io.In(0) + i * width, width);
+                 }
                });
   }
 };

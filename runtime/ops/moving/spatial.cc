@@ -179,8 +179,9 @@ struct ResizeNearest {
     ASSIGN_OR_RETURN(const Shape size, IntsPerAxis(node, 1, 2, "size"));
     const Shape out = Join(in[0], size, in[3]);
     RETURN_IF_ERROR(node.SetOutputShape(0, out));
-    if (in.Count() == 0 && out.Count() != 0)
+    if (in.Count() == 0 && out.Count() != 0) {
       return Invalid("cannot resize the empty {} to {}", in, out);
+    }
     if (out.Count() != 0) node.SetScratch(size[1] * int64_t{sizeof(int64_t)});
     return ResizeNearest{Sampler::Of(in[1], size[0], node.options()),
                          Sampler::Of(in[2], size[1], node.options()), in[0],

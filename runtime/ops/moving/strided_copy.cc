@@ -83,8 +83,9 @@ void StridedCopy::Run(const std::byte* from, std::byte* to, int64_t width,
   to += to_ * width;
   int rank = rank_;
   int64_t bytes = width;
-  if (rank > 0 && axes_[rank - 1].from == 1 && axes_[rank - 1].to == 1)
+  if (rank > 0 && axes_[rank - 1].from == 1 && axes_[rank - 1].to == 1) {
     bytes *= axes_[--rank].count;
+  }
   if (rank == 0) return CopyBytes(to, from, bytes);
 
   const auto in_bytes = [&](int axis) {

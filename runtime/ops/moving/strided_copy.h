@@ -14,8 +14,7 @@ namespace tflserve {
 
 // Nested loops that each step through a source and a destination, in elements. A source step may be
 // negative, or zero to repeat. Loops of one trip are dropped and neighbours that continue each
-// other are merged as they are added, so what runs is as few and as long copies as the layout
-// allows.
+// other are merged as they are added, so the copies are as few and as long as can be.
 class StridedCopy {
  public:
   // Tiling needs two loops for each axis of a tensor.
@@ -45,8 +44,7 @@ class StridedCopy {
   void Run(const std::byte* from, std::byte* to, int64_t width,
            const Workspace& workspace = {}) const;
 
-  // Calls `visit(from, to, row)` with the positions at which each pass of the innermost loop
-  // starts.
+  // Calls `visit(from, to, row)` with the start of each pass of the innermost loop.
   void ForEachRow(absl::FunctionRef<void(int64_t, int64_t, CopyAxis)> visit) const;
 
  private:

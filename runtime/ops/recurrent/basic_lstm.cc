@@ -65,8 +65,11 @@ struct BasicLstm {
       std::byte* joined = io.Out(kJoined) + row * (depth + units) * width;
       CopyBytes(joined, io.In(kInput) + row * depth * width, depth * width);
       CopyBytes(joined + depth * width, io.In(kLastOutput) + row * units * width, units * width);
-      (this->*(fixed->quantized ? &BasicLstm::StepBytes : &BasicLstm::StepFloats))(io, weights,
-                                                                                   joined, row);
+      if (fixed->quantized) {
+        StepBytes(io, weights, joined, row);
+      } else {
+        StepFloats(io, weights, joined, row);
+      }
     }
     const int64_t cell_width = fixed->quantized ? sizeof(int16_t) : sizeof(float);
     CopyBytes(io.Updated(kLastOutput), io.Out(kOutput), batch * units * width);

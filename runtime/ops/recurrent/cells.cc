@@ -58,8 +58,9 @@ struct FloatLstmCell : Cell {
     ActivateGate({.a = static_cast<const float*>(product), .bias = projection_bias.In(weights)},
                  Activation::kNone, width, out);
     if (std::isinf(projection_clip)) return;
-    for (int64_t i = 0; i < width; ++i)
+    for (int64_t i = 0; i < width; ++i) {
       out[i] = std::clamp(out[i], -projection_clip, projection_clip);
+    }
   }
 };
 

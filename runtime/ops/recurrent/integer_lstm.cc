@@ -1,10 +1,8 @@
 // The LSTM cell with int8 input and output and an int16 cell state. Gates are Q3.12 before their
 // activation and Q0.15 after it. The node's intermediate tensors hold the scales in between:
 //
-//    5 of them: one for each gate's sum, used only with layer normalization, and the hidden
-//    value's.
-//   12 of them: for each gate its sum's, and those of its two products, which are narrowed to 8
-//   bits.
+//    5 of them: each gate's sum's, used only with layer normalization, and the hidden value's.
+//   12 of them: for each gate its sum's, and those of its two products, narrowed to 8 bits.
 #include <algorithm>
 #include <cmath>
 #include <optional>

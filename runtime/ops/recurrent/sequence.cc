@@ -89,8 +89,9 @@ StatusOr<Recurrent::Fixed> Recurrent::Fixed::Create(NodeSetup& node) {
 
 StatusOr<Recurrent> Recurrent::Prepare(NodeShapes& node, const Fixed& fixed) {
   const Shape& in = node.shape(0);
-  if (in.rank() != 2 && in.rank() != 3)
+  if (in.rank() != 2 && in.rank() != 3) {
     return Invalid("the input has shape {}; expected rank 2 or 3", in);
+  }
   const int64_t rows = in.Count(0, in.rank() - 1);
   const Recurrent op{
       .fixed = &fixed,

@@ -19,8 +19,9 @@ enum Input : uint8_t { kInput, kFeatureWeights, kTimeWeights, kBias, kState };
 template <typename T, typename Newest>
 void Remember(T* state, int64_t filters, int64_t memory, const Newest& newest) {
   std::memmove(state, state + 1, (filters * memory - 1) * sizeof(T));
-  for (int64_t filter = 0; filter < filters; ++filter)
+  for (int64_t filter = 0; filter < filters; ++filter) {
     state[(filter + 1) * memory - 1] = newest(filter);
+  }
 }
 
 struct Svdf {

@@ -167,8 +167,9 @@ Status Weights::Use(const NodeInfo& node, int k, const Shape& shape, bool right_
     return Invalid("input {} is {}, which does not go with a {} input and the other weights", k,
                    tensor.type, node.input(0).type);
   }
-  if (tensor.shape != shape)
+  if (tensor.shape != shape) {
     return Invalid("input {} has shape {}; expected {}", k, tensor.shape, shape);
+  }
   inputs_.push_back(k);
   form_ +=
       fmt::format("{} {} {}{} {} {};", k, static_cast<const void*>(tensor.data.data()), tensor.type,

@@ -47,8 +47,9 @@ TEST(CopyGrid, MovesRunsOfEveryLength) {
 
 TEST(CopyGrid, Fills) {
   for (const int64_t bytes : {1, 2, 3, 4, 8, 16, 100}) {
-    for (const int64_t count : {1, 15, 16, 17, 333})
+    for (const int64_t count : {1, 15, 16, 17, 333}) {
       CheckGrid({2, 1, count + 1}, {count, 0, 1}, bytes);
+    }
   }
 }
 
@@ -98,8 +99,9 @@ TEST(SelectElements, ChoosesOnEveryTarget) {
   ForEachTarget([] {
     for (const int64_t width : {1, 2, 4, 8, 16}) {
       for (const int64_t count : {1, 15, 16, 17, 64, 131}) {
-        for (const int repeats : {0, 1, 2, 3})
+        for (const int repeats : {0, 1, 2, 3}) {
           CheckSelect(count, width, repeats % 2 == 1, repeats >= 2);
+        }
       }
     }
   });
@@ -113,8 +115,9 @@ TEST(UnpackIntegers, StartsAndEndsAnywhere) {
         const auto* packed = reinterpret_cast<const uint8_t*>(noise.data());
         std::vector<int8_t> out(count);
         UnpackIntegers(type, packed, first, count, out.data());
-        for (int64_t i = 0; i < count; ++i)
+        for (int64_t i = 0; i < count; ++i) {
           ASSERT_EQ(out[i], PackedElement(type, packed, first + i));
+        }
       }
     }
   }

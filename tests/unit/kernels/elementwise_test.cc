@@ -219,8 +219,9 @@ TEST(Broadcasting, GivesEachBlockItsOperands) {
         ASSERT_EQ(block.start, done);
         ASSERT_LE(block.length, longest);
         const auto* values = reinterpret_cast<const int16_t*>(reader.Read(loop, block));
-        for (int64_t i = 0; i < block.length; ++i)
+        for (int64_t i = 0; i < block.length; ++i) {
           ASSERT_EQ(values[i], SourceOf(operand, result, done++));
+        }
       };
       const auto split = static_cast<int64_t>(random() % loop.blocks());
       loop.ForEachBlock(0, split, check);

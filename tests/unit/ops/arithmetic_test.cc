@@ -216,7 +216,8 @@ TEST(Unary, TakesComplexNumbersApart) {
   EXPECT_THAT(RunOp("REAL", {z}, {}, {kFloat32}), Yields(F32({2}, {3, 0})));
   EXPECT_THAT(RunOp("IMAG", {z}, {}, {kFloat32}), Yields(F32({2}, {-4, 1})));
   EXPECT_THAT(RunOp("COMPLEX_ABS", {z}, {}, {kFloat32}), Yields(F32({2}, {5, 1})));
-  EXPECT_THAT(RunOp("REAL", {z}, {}, {kFloat64}), FailsWith("complex64 has no parts of float64"));
+  EXPECT_THAT(RunOp("REAL", {z}, {}, {kFloat64}),
+              FailsWith("the output is float64; expected float32"));
 }
 
 TEST(Cast, TruncatesSaturatesAndWraps) {

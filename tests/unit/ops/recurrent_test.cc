@@ -32,8 +32,9 @@ TEST(Rnn, KeepsItsStateFromOneNodeToTheNext) {
   const std::vector<int> inputs = {g.Input(kFloat32, {1, 1}), g.Constant(F32({2, 1}, {1, -1})),
                                    g.Constant(F32({2, 2}, {2, 0, 3, 0})),
                                    g.Constant(F32({2}, {1, 0})), g.Variable(kFloat32, {1, 2})};
-  for (int step = 0; step < 2; ++step)
+  for (int step = 0; step < 2; ++step) {
     g.Output(g.Op("RNN", inputs, {{"activation", Activation::kRelu6}}));
+  }
   EXPECT_THAT(g.Run({F32({1, 1}, {1})}), YieldsAll({F32({1, 2}, {2, 0}), F32({1, 2}, {6, 5})}));
 }
 
@@ -159,8 +160,9 @@ struct Lstm {
       double mean = 0;
       double variance = 0;
       for (const double sum : sums) mean += sum / static_cast<double>(units);
-      for (const double sum : sums)
+      for (const double sum : sums) {
         variance += (sum - mean) * (sum - mean) / static_cast<double>(units);
+      }
       for (double& sum : sums) sum = (sum - mean) / std::sqrt(variance);
       sums = Times(20 + gate, sums, units);
     }
