@@ -99,13 +99,7 @@ struct Arithmetic {
 
   static T Real(Complex<T> z) { return z.real; }
   static T Imaginary(Complex<T> z) { return z.imaginary; }
-  static T Magnitude(Complex<T> z) {
-    if constexpr (std::is_same_v<T, float>) {
-      return static_cast<T>(std::sqrt(double{z.real} * z.real + double{z.imaginary} * z.imaginary));
-    } else {
-      return std::hypot(z.real, z.imaginary);
-    }
-  }
+  static T Magnitude(Complex<T> z) { return std::hypot(z.real, z.imaginary); }
   static Complex<T> ComplexMul(Complex<T> a, Complex<T> b) {
     return {a.real * b.real - a.imaginary * b.imaginary,
             a.real * b.imaginary + a.imaginary * b.real};
@@ -181,7 +175,7 @@ ElementwiseKernel PartOfComplex(ComplexPart part) {
   using A = Arithmetic<T>;
   if (part == ComplexPart::kReal) return &Map<Complex<T>, A::Real>;
   if (part == ComplexPart::kImaginary) return &Map<Complex<T>, A::Imaginary>;
-  return &Map<Complex<T>, A::Magnitude>;
+  return std::is_same_v<T, float> ? MagnitudeKernel() : &Map<Complex<T>, A::Magnitude>;
 }
 
 uint8_t Not(uint8_t truth) { return truth ^ 1; }

@@ -1,5 +1,7 @@
 #include "runtime/kernels/unary.h"
 
+#include <cmath>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "runtime/kernels/unary.cc"
 #include <hwy/foreach_target.h>
@@ -56,7 +58,32 @@ void RunLeaky(const void* in, const void* /*b*/, void* out, int64_t count, const
   Map(in, out, count, [&](VF32 x) HWY_ATTR { return LeakyRelu(x, slope); });
 }
 
+// In double, where the squares neither overflow nor vanish.
+void RunMagnitude(const void* in, const void* /*b*/, void* out, int64_t count,
+                  const Coefficients& /*c*/) {
+  using F64 = hn::ScalableTag<double>;
+  constexpr int64_t kStep = hn::MaxLanes(F64());
+  const hn::Rebind<float, F64> d;
+  const auto* parts = static_cast<const float*>(in);
+  auto* results = static_cast<float*>(out);
+  int64_t i = 0;
+  for (; i + kStep <= count; i += kStep) {
+    hn::Vec<decltype(d)> pair[2];
+    hn::LoadInterleaved2(d, parts + 2 * i, pair[0], pair[1]);
+    const auto x = hn::PromoteTo(F64(), pair[0]);
+    const auto y = hn::PromoteTo(F64(), pair[1]);
+    hn::StoreU(hn::DemoteTo(d, hn::Sqrt(hn::MulAdd(x, x, hn::Mul(y, y)))), d, results + i);
+  }
+  for (; i < count; ++i) {
+    const double x = parts[2 * i];
+    const double y = parts[2 * i + 1];
+    results[i] = static_cast<float>(std::sqrt(x * x + y * y));
+  }
+}
+
 }  // namespace
+
+ElementwiseKernel ChooseMagnitude() { return &RunMagnitude; }
 
 ElementwiseKernel ChooseUnary(Unary function) {
   // clang-format off
@@ -95,10 +122,13 @@ HWY_AFTER_NAMESPACE();
 namespace tflserve {
 
 HWY_EXPORT(ChooseUnary);
+HWY_EXPORT(ChooseMagnitude);
 
 ElementwiseKernel UnaryKernel(Unary function) {
   return HWY_DYNAMIC_DISPATCH(ChooseUnary)(function);
 }
+
+ElementwiseKernel MagnitudeKernel() { return HWY_DYNAMIC_DISPATCH(ChooseMagnitude)(); }
 
 }  // namespace tflserve
 #endif

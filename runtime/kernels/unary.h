@@ -35,6 +35,9 @@ enum class Unary : uint8_t {
 // The float32 kernel for this CPU.
 ElementwiseKernel UnaryKernel(Unary function);
 
+// From complex64 to its magnitude, as float32.
+ElementwiseKernel MagnitudeKernel();
+
 // `out` may be `in`.
 inline void ApplyUnary(Unary function, const float* in, float* out, int64_t count,
                        const Coefficients& coefficients = {}) {

@@ -105,6 +105,23 @@ TEST(UnaryKernels, WorkInPlaceAndStopAtTheEnd) {
   });
 }
 
+TEST(UnaryKernels, TakeMagnitudesOfAnySize) {
+  ForEachTarget([] {
+    for (const int length : kLengths) {
+      std::vector<float> parts;
+      std::vector<float> expected;
+      for (int i = 0; i < length; ++i) {
+        const float unit = std::ldexp(1.0F, i * 37 % 240 - 120);
+        parts.insert(parts.end(), {3 * unit, -4 * unit});
+        expected.push_back(5 * unit);
+      }
+      std::vector<float> found(length);
+      MagnitudeKernel()(parts.data(), nullptr, found.data(), length, {});
+      EXPECT_EQ(found, expected);
+    }
+  });
+}
+
 struct BinaryCase {
   Binary function;
   double (*exact)(double, double);
