@@ -14,9 +14,9 @@
 #include <utility>
 
 #include "server/grpc/health_watch.h"
+#include "server/grpc/infer_stream.h"
 #include "server/grpc/outbox.h"
 #include "server/grpc/settings.h"
-#include "server/grpc/stream.h"
 #include "server/grpc/unary.h"
 #include "server/system/listener.h"
 #include "server/system/log.h"
@@ -128,10 +128,9 @@ class Server final : public GrpcServer {
     acceptor_->HandleNewConnection(&connection);
   }
 
-  void AnnounceReadiness() override { watchers_.Update(); }
+  void AnnounceReadiness() override { streams_.Update(); }
 
   void Shutdown(Clock::time_point deadline) override {
-    watchers_.Close();
     streams_.Drain();
     server_->Shutdown(std::chrono::system_clock::now() + (deadline - Clock::now()));
   }
@@ -156,9 +155,9 @@ class Server final : public GrpcServer {
     add("/inference.GRPCInferenceService/ModelInfer", false, kWaitingCallsPerMethod,
         [](const Post& post) { AwaitInference(post, Protocol::kOpenInference); });
     add("/inference.GRPCInferenceService/ModelStreamInfer", true, 1,
-        [this](const Post& post) { streams_.Await(post); });
+        [this](const Post& post) { AwaitInferStream(post, streams_); });
     add("/grpc.health.v1.Health/Watch", true, 1,
-        [this](const Post& post) { watchers_.Await(post); });
+        [this](const Post& post) { AwaitHealthWatch(post, streams_); });
     for (const ControlMethod& method : ControlMethods()) {
       add(method.path, false, 1, [&](const Post& post) { AwaitControl(post, method); });
     }
@@ -168,8 +167,7 @@ class Server final : public GrpcServer {
   Backend& backend_;
   std::map<std::string, RawService> services_;
   SocketGuesser guesser_;
-  Streams streams_;
-  HealthWatchers watchers_;
+  OpenStreams streams_;
   std::vector<std::unique_ptr<Queue>> queues_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::unique_ptr<grpc::Server> server_;

@@ -2,6 +2,7 @@
 
 #include <grpcpp/support/async_unary_call.h>
 
+#include <atomic>
 #include <utility>
 
 #include "server/codec/infer.h"
@@ -31,6 +32,7 @@ class UnaryRpc {
   virtual void Handle(ByteRun request) = 0;
   virtual void Abandon() {}
 
+  // The RPC may be gone when this returns.
   void Send(const Status& status, std::string reply) {
     received_.Clear();
     if (status.ok()) {
@@ -38,6 +40,7 @@ class UnaryRpc {
     } else {
       writer_.FinishWithError(ToGrpc(status), &sent_);
     }
+    Release();
   }
 
   const Post post_;
@@ -48,12 +51,13 @@ class UnaryRpc {
     if (ok) return Handle(received_.Take(buffer_));
     delete this;  // The server is shutting down.
   }
-  void OnClosed(bool ok) {
+  void OnClosed(bool /*ok*/) {
     Abandon();
-    OnSent(ok);
+    Release();
   }
-  void OnSent(bool /*ok*/) {
-    if (--events_left_ == 0) delete this;
+  void OnSent(bool /*ok*/) { Release(); }
+  void Release() {
+    if (--holders_ == 0) delete this;
   }
 
   grpc::ServerAsyncResponseWriter<grpc::ByteBuffer> writer_{&context_};
@@ -62,7 +66,7 @@ class UnaryRpc {
   Tag arrived_ = Tag::To<&UnaryRpc::OnArrived>(this);
   Tag closed_ = Tag::To<&UnaryRpc::OnClosed>(this);
   Tag sent_ = Tag::To<&UnaryRpc::OnSent>(this);
-  int events_left_ = 2;
+  std::atomic<int> holders_ = 3;  // Send, whose thread may be any, and the two events that are due.
 };
 
 class InferenceRpc final : public UnaryRpc, Call {
