@@ -32,15 +32,21 @@ Status Dispatcher::EnterSequence(Call& call) {
   ASSIGN_OR_RETURN(const auto model, catalog_.Find(call.request.model.name));
   RETURN_IF_ERROR(call.job.Admit(memory_));
   const auto leave = [this, &call, sequences = model->sequences] {
-    Job* next = sequences->Leave(call.request.sequence);
-    if (next == nullptr) return;
-    if (const Status status = TakeSequenceTurn(next->call()); !status.ok()) {
-      Refuse(next->call(), status);
-    }
+    PassTurn(*sequences, call.request.sequence.id);
   };
   const auto join = [&](Sequence& sequence) { call.job.JoinSequence(sequence, leave); };
   ASSIGN_OR_RETURN(const bool its_turn, model->sequences->Enter(call.job, model->limits, join));
   return its_turn ? TakeSequenceTurn(call) : OkStatus();
+}
+
+// A loop, since with a refusal that passed the turn on, a flood of bad calls would fill the stack.
+void Dispatcher::PassTurn(Sequences& sequences, const std::string& id) {
+  while (Job* next = sequences.Leave(id)) {
+    const Status status = TakeSequenceTurn(next->call());
+    if (status.ok()) return;
+    next->SkipLeaving();
+    Refuse(next->call(), status);
+  }
 }
 
 Status Dispatcher::TakeSequenceTurn(Call& call) {

@@ -28,6 +28,7 @@ class Dispatcher {
  private:
   Status Admit(Call& call);
   Status EnterSequence(Call& call);
+  void PassTurn(Sequences& sequences, const std::string& id);
   Status TakeSequenceTurn(Call& call);
   Status Enqueue(Call& call);
 

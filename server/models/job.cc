@@ -94,7 +94,10 @@ Status Job::KeepOutputs(int64_t row, const Instance& instance) {
     return stack_->Put(row, outputs);
   }
   RETURN_IF_ERROR(Encode(outputs));
-  return sequence_ == nullptr ? OkStatus() : sequence_->Keep(version_, instance.SaveState());
+  if (sequence_ == nullptr) return OkStatus();
+  if (!call_.request.sequence.end) return sequence_->Keep(version_, instance.SaveState());
+  sequence_->End();
+  return OkStatus();
 }
 
 Status Job::Encode(std::span<const Output> outputs) {

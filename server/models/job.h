@@ -45,6 +45,8 @@ class Job {
 
   // The call has the sequence to itself. `leave` is called when it has ended.
   void JoinSequence(Sequence& sequence, std::function<void()> leave);
+  // For a caller that passes the turn on by itself.
+  void SkipLeaving() { leave_sequence_ = nullptr; }
   Sequence* sequence() const { return sequence_; }
 
   // Why a row should not go on, or not start: cancellation, a deadline, or another row's failure.

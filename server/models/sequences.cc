@@ -12,8 +12,7 @@ constexpr size_t kMostWaiting = 256;
 
 Status NotStarted(const std::string& id) {
   return Invalid(
-      "sequence {} has ended, expired or never begun; its first call needs "
-      "sequence_start",
+      "sequence {} has ended, expired or never begun; its first call needs sequence_start",
       Quoted(id));
 }
 
@@ -26,6 +25,12 @@ Status Sequence::Keep(std::shared_ptr<ModelVersion> answered_by, State after) {
   version = std::move(answered_by);
   state = std::move(after);
   return OkStatus();
+}
+
+void Sequence::End() {
+  version = nullptr;
+  state = {};
+  lease.Clear();
 }
 
 Status Sequence::CheckStarted(const std::string& id) const {
@@ -66,10 +71,9 @@ StatusOr<bool> Sequences::Enter(Job& job, const ModelLimits& limits,
   return false;
 }
 
-Job* Sequences::Leave(const SequenceStep& step) {
+Job* Sequences::Leave(const std::string& id) {
   const std::lock_guard lock(mutex_);
-  Entry& entry = entries_.at(step.id);
-  if (step.end) entry.sequence.version = nullptr;
+  Entry& entry = entries_.at(id);
   if (!entry.waiting.empty()) {
     Job* next = entry.waiting.front();
     entry.waiting.pop_front();
@@ -77,7 +81,7 @@ Job* Sequences::Leave(const SequenceStep& step) {
   }
   entry.busy = false;
   entry.idle_since = Clock::now();
-  if (entry.sequence.version == nullptr) entries_.erase(step.id);
+  if (entry.sequence.version == nullptr) entries_.erase(id);
   return nullptr;
 }
 

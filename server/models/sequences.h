@@ -11,7 +11,6 @@
 #include <unordered_map>
 
 #include "runtime/exec/instance.h"
-#include "server/codec/request.h"
 #include "server/models/limits.h"
 #include "server/models/memory.h"
 
@@ -22,12 +21,13 @@ struct ModelVersion;
 
 // Belongs to the call whose turn it is.
 struct Sequence {
-  // Records a call that succeeded. One that fails changes nothing.
+  // These two record a call that succeeded. One that fails changes nothing.
   Status Keep(std::shared_ptr<ModelVersion> answered_by, State after);
+  void End();
   // Fails unless a call has started it.
   Status CheckStarted(const std::string& id) const;
 
-  std::shared_ptr<ModelVersion> version;  // Null until it has started.
+  std::shared_ptr<ModelVersion> version;  // Null until it has started, and once it has ended.
   State state;
   Lease lease;
 };
@@ -41,7 +41,7 @@ class Sequences {
   StatusOr<bool> Enter(Job& job, const ModelLimits& limits,
                        absl::FunctionRef<void(Sequence&)> join);
   // Ends a turn, and returns the job whose turn it is next, if any.
-  Job* Leave(const SequenceStep& step);
+  Job* Leave(const std::string& id);
 
   void DropExpired();
   int64_t size() const;

@@ -43,7 +43,7 @@ def test_a_sequence_from_start_to_end(daemon):
     assert step(daemon, 1, sequence_start=True) == 0.5
     assert step(daemon, 0) == 0.5  # Outside any sequence.
     with fails("INVALID_ARGUMENT", "shape"):  # A failure changes nothing.
-        daemon.infer("memory", {"x": np.zeros(3, np.float32)}, sequence_id=1)
+        daemon.infer("memory", {"x": np.zeros(3, np.float32)}, sequence_id=1, sequence_end=True)
     body = {
         "parameters": {"sequence_id": 1},
         "inputs": [{"name": "x", "datatype": "FP32", "shape": [2], "data": [0, 0]}],
@@ -53,6 +53,25 @@ def test_a_sequence_from_start_to_end(daemon):
     assert step(daemon, 1, sequence_end=True) == 0.25
     with fails("INVALID_ARGUMENT", "has ended"):
         step(daemon, 1)
+
+
+def test_the_turn_passes_over_calls_that_are_refused(daemon):
+    received = queue.Queue[Any]()
+    daemon.triton.start_stream(lambda result, error: received.put(error or result))
+
+    def send(n, **marks):
+        inputs = infer_inputs({"n": np.array(n)})
+        daemon.triton.async_stream_infer("count", inputs, sequence_id=9, **marks)
+
+    send([1_000_000], sequence_start=True)
+    for _ in range(50):
+        send([[1]])
+    send([3], sequence_end=True)
+    first, *refused, last = (received.get(timeout=30) for _ in range(52))
+    daemon.triton.stop_stream()
+    assert (first.as_numpy("trips"), last.as_numpy("trips")) == ([1_000_000], [3])
+    assert all("has shape [1,1]" in error.message() for error in refused)
+    assert daemon.metric("tflserve_sequences", model="count") == 0
 
 
 def test_sequences_are_bounded_in_number(start, models):
