@@ -189,8 +189,7 @@ Status DecodeInfer(ByteRun message, Request& request) {
       case Delimited(kModelVersion):
         return request.model.SetVersion(field.bytes.ToString());
       case Delimited(kId):
-        request.id = field.bytes.ToString();
-        return OkStatus();
+        return request.SetId(field.bytes.ToString());
       case Delimited(kParameters):
         return DecodeParameter(field.bytes, request);
       case Delimited(kInputs): {

@@ -151,7 +151,8 @@ StatusOr<BinaryOutputs> DecodeInferJson(std::string_view text, std::string_view 
   rapidjson::Document document;
   RETURN_IF_ERROR(ParseJson(text, document));
   if (const Json* id = Member(document, "id"); id != nullptr && !id->IsNull()) {
-    ASSIGN_OR_RETURN(request.id, RequiredString(document, "id"));
+    ASSIGN_OR_RETURN(std::string given, RequiredString(document, "id"));
+    RETURN_IF_ERROR(request.SetId(std::move(given)));
   }
   BinaryOutputs outputs;
   RETURN_IF_ERROR(ForEachParameter(document, [&](std::string_view key, const Json& value) {

@@ -1,8 +1,10 @@
 #include "server/codec/predict.h"
 
+#include <algorithm>
 #include <limits>
 #include <utility>
 
+#include "runtime/base/arithmetic.h"
 #include "runtime/graph/strings.h"
 #include "server/codec/elements.h"
 #include "server/codec/tensor_builder.h"
@@ -106,6 +108,19 @@ Status DecodeInput(ByteRun message, Request& request) {
   return WithinInput(input->name, DecodeTensor(entry.value, request, *input));
 }
 
+bool IsVarint(Listing listing) {
+  return listing != Listing::kFixed32 && listing != Listing::kFixed64 && listing != Listing::kBytes;
+}
+
+template <typename T>
+int64_t MostVarintBytes(std::span<const T> values) {
+  constexpr int64_t kOfNegative = 10;
+  const int64_t negatives =
+      std::count_if(values.begin(), values.end(), [](T value) { return std::cmp_less(value, 0); });
+  return negatives * kOfNegative +
+         (std::ssize(values) - negatives) * CeilDiv(std::numeric_limits<T>::digits, 7);
+}
+
 void EncodeValues(const TensorView& tensor, const WireType& type, bool as_content,
                   wire::Writer& out) {
   if (type.listing == Listing::kBytes) {
@@ -113,7 +128,7 @@ void EncodeValues(const TensorView& tensor, const WireType& type, bool as_conten
     for (int64_t i = 0; i < strings.size(); ++i) out.Bytes(type.tensorflow_field, strings[i]);
   } else if (as_content) {
     out.Bytes(kContent, AsText(tensor.bytes));
-  } else if (type.listing == Listing::kFixed32 || type.listing == Listing::kFixed64) {
+  } else if (!IsVarint(type.listing)) {
     out.Bytes(type.tensorflow_field, AsText(tensor.bytes));
   } else {
     out.Nested(type.tensorflow_field, [&] {
@@ -188,10 +203,20 @@ StatusOr<std::string> EncodePredict(const Reply& reply, bool as_tensor_content) 
     EncodeEntry(kOutputs, output, *type, as_tensor_content, out);
   }
   EncodeSpec(kResponseSpec, reply.model, reply.version, reply.signature, out);
-  if (message.size() > std::numeric_limits<int32_t>::max()) {  // Varints can be ten times as long.
-    return Error(absl::StatusCode::kResourceExhausted, "the reply would be larger than 2 GiB");
-  }
   return message;
+}
+
+int64_t PredictReplyBytes(const Reply& reply, bool as_tensor_content) {
+  int64_t bytes = 0;
+  for (const Output& output : reply.outputs) {
+    const WireType* type = FindWireType(output.value.type);
+    if (as_tensor_content || type == nullptr || !IsVarint(type->listing)) {
+      bytes += std::ssize(output.value.bytes);
+    } else {
+      VisitIntegers(output.value, [&](auto values) { bytes += MostVarintBytes(values); });
+    }
+  }
+  return bytes;
 }
 
 std::string EncodePredictRequest(const Request& request) {

@@ -14,6 +14,8 @@ Status DecodePredict(ByteRun message, Request& request);
 
 // Numbers go in the list for their type, unless `as_tensor_content` is set.
 StatusOr<std::string> EncodePredict(const Reply& reply, bool as_tensor_content);
+// About how many bytes that takes. In a list, a negative int8 takes ten.
+int64_t PredictReplyBytes(const Reply& reply, bool as_tensor_content);
 
 // A client's side of the call. The reply holds only the outputs.
 std::string EncodePredictRequest(const Request& request);

@@ -33,6 +33,15 @@ Status Request::AddOutput(std::string name) {
   return OkStatus();
 }
 
+Status Request::SetId(std::string text) {
+  constexpr size_t kLongest = 4096;
+  if (text.size() > kLongest) {
+    return Invalid("the request's id has {} bytes; the limit is {}", text.size(), kLongest);
+  }
+  id = std::move(text);
+  return OkStatus();
+}
+
 Status Request::CheckRoomFor(int64_t bytes) const {
   if (bytes <= max_bytes_ - kept_bytes_) return OkStatus();
   return Error(absl::StatusCode::kResourceExhausted,
@@ -43,6 +52,17 @@ Status Request::CheckRoomFor(int64_t bytes) const {
 ByteRun Request::Keep(std::string bytes) {
   kept_bytes_ += std::ssize(bytes);
   return ByteRun(kept_.emplace_front(std::move(bytes)));
+}
+
+void Request::Discard() {
+  // Assigning an empty string would keep the old one's buffer.
+  std::exchange(model, {});
+  std::exchange(signature, {});
+  std::exchange(sequence, {});
+  inputs.clear();
+  outputs.clear();
+  kept_.clear();
+  kept_bytes_ = 0;
 }
 
 Status WithinInput(std::string_view name, const Status& status) {

@@ -55,12 +55,15 @@ class Request {
 
   StatusOr<Input*> AddInput(std::string name);
   Status AddOutput(std::string name);
+  Status SetId(std::string text);
 
   // Whether a tensor of this size still fits. Asked before memory is allocated for it.
   Status CheckRoomFor(int64_t bytes) const;
   // Stores decoded values for as long as the request lives.
   ByteRun Keep(std::string bytes);
   int64_t kept_bytes() const { return kept_bytes_; }
+  // Frees all that can be large. The id stays.
+  void Discard();
 
   const Protocol protocol;
   ModelChoice model;

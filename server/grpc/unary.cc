@@ -79,6 +79,7 @@ class InferenceRpc final : public UnaryRpc, Call {
   static constexpr size_t kLargestHeld = 16 << 10;
 
   bool is_predict() const { return request.protocol == Protocol::kTensorFlowServing; }
+  bool as_content() const { return post_.backend->options.tensor_content; }
 
   void Handle(ByteRun message) override {
     AwaitInference(post_, request.protocol);
@@ -94,10 +95,13 @@ class InferenceRpc final : public UnaryRpc, Call {
 
   void Abandon() override { Cancel(); }
 
+  int64_t ReplyBytes(const Reply& reply) const override {
+    return is_predict() ? PredictReplyBytes(reply, as_content()) : reply.tensor_bytes();
+  }
+
   Status Encode(const Reply& reply) override {
-    ASSIGN_OR_RETURN(reply_, is_predict()
-                                 ? EncodePredict(reply, post_.backend->options.tensor_content)
-                                 : EncodeInfer(reply));
+    ASSIGN_OR_RETURN(reply_,
+                     is_predict() ? EncodePredict(reply, as_content()) : EncodeInfer(reply));
     return OkStatus();
   }
 

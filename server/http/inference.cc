@@ -82,7 +82,6 @@ class HttpCall final : public Call {
 
   Status DecodePredict(std::string_view json) {
     RETURN_IF_ERROR(backend_.dispatcher.Route(*this));
-    reply_growth = kJsonGrowth;
     ASSIGN_OR_RETURN(layout_, DecodePredictJson(json, job.version()->binder, request));
     return OkStatus();
   }
@@ -96,8 +95,15 @@ class HttpCall final : public Call {
                               request);
     }
     ASSIGN_OR_RETURN(binary_, DecodeInferJson(json, binary, request));
-    if (!binary_[0]) reply_growth = kJsonGrowth;
     return OkStatus();
+  }
+
+  int64_t ReplyBytes(const Reply& reply) const override {
+    int64_t bytes = 0;
+    for (size_t index = 0; index < reply.outputs.size(); ++index) {
+      bytes += std::ssize(reply.outputs[index].value.bytes) * (binary_[index] ? 1 : kJsonGrowth);
+    }
+    return bytes;
   }
 
   Status Encode(const Reply& reply) override {
@@ -115,9 +121,10 @@ class HttpCall final : public Call {
   }
 
   void Finish(const Status& status) override {
-    exchange_.Respond(status.ok()  ? std::move(response_)
-                      : too_large_ ? TooLargeResponse(Message(status), request.protocol)
-                                   : ErrorResponse(status, request.protocol));
+    if (status.ok()) return exchange_.Respond(std::move(response_));
+    std::exchange(http_.body, {});  // Or each waiting error would hold an inflated body.
+    exchange_.Respond(too_large_ ? TooLargeResponse(Message(status), request.protocol)
+                                 : ErrorResponse(status, request.protocol));
   }
 
   std::string TraceId() const override { return http_.trace_id; }

@@ -16,8 +16,9 @@ using beast::http::field;
 using Text = beast::string_view;
 
 constexpr size_t kBufferBytes = 16 << 10;  // Also the limit on a request's head.
-// A body grows as it arrives, so that a client cannot take memory by announcing a large one.
-constexpr size_t kBodyStep = 256 << 10;
+// A body grows as it arrives, and at most doubles, so that a client cannot take memory by
+// announcing a large one.
+constexpr size_t kLongestBodyStep = 256 << 10;
 
 }  // namespace
 
@@ -88,7 +89,7 @@ HttpRequest& RequestReader::request() { return parser_->request; }
 std::span<char> RequestReader::Space() {
   if (const size_t due = parser_->body_bytes_due(); due > 0 && begin_ == end_) {
     std::string& body = request().body;
-    body_space_ = std::min(due, kBodyStep);
+    body_space_ = std::min(due, std::clamp(body.size(), kBufferBytes, kLongestBodyStep));
     body.reserve(body.size() + due);  // Address space only, until it is written.
     body.resize(body.size() + body_space_);
     return std::span(body).last(body_space_);

@@ -19,6 +19,8 @@ class Call {
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
 
+  // About how many bytes Encode would make of it.
+  virtual int64_t ReplyBytes(const Reply& reply) const { return reply.tensor_bytes(); }
   // Turns the answer into the front end's own bytes. At most once, just before Finish.
   virtual Status Encode(const Reply& reply) = 0;
   virtual void Finish(const Status& status) = 0;
@@ -33,7 +35,6 @@ class Call {
   Clock::time_point arrival = Clock::now();
   Clock::time_point deadline = Clock::time_point::max();
   int64_t encoded_bytes = 0;  // Held by the front end for as long as the call lasts.
-  int reply_growth = 1;       // About how many bytes Encode makes of each byte of output.
   Job job{*this};
 
  private:

@@ -107,7 +107,7 @@ Status Job::Encode(std::span<const Output> outputs) {
                     .signature = version_->program->signatures()[binding_.signature].key,
                     .id = call_.request.id,
                     .outputs = outputs};
-  const int64_t bytes = reply.tensor_bytes() * call_.reply_growth;
+  const int64_t bytes = call_.ReplyBytes(reply);
   if (bytes > kMaxReplyBytes) {
     return Error(absl::StatusCode::kResourceExhausted, "the reply takes {} bytes; the limit is {}",
                  bytes, kMaxReplyBytes);
@@ -155,6 +155,11 @@ void Job::End(Status status, Stage stage, Counters& counters) {
   queued_.Clear();
   version_.reset();  // A reply that is slow to leave does not hold the model.
   if (leave_sequence_) leave_sequence_();
+  if (!status.ok()) {
+    // The budget may have had no room for it, and the error may be slow to leave.
+    call_.request.Discard();
+    held_.Clear();
+  }
   call_.Finish(status);
 }
 

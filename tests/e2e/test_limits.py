@@ -10,6 +10,7 @@ import grpc
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
 import zoo
@@ -118,6 +119,32 @@ def test_a_flood_of_large_requests_stays_within_the_memory_limit(start, models, 
     blocker.close()
     assert daemon.count(3).result().outputs["trips"].int64_val == [3]
     assert daemon.memory("VmHWM") < limit
+
+
+def filled(dtype, size, **value):
+    """A few bytes that stand for `size` copies of one value."""
+    return TensorProto(dtype=dtype, tensor_shape={"dim": [{"size": size}]}, **value)
+
+
+def test_refused_requests_do_not_keep_what_they_expanded_to(start, models, connect):
+    limit = 128 * MIB
+    daemon = start("serve", models, "--threads=1", f"--memory_limit_bytes={limit}")
+    request = predict_request("scale", {"x": filled("DT_FLOAT", 15 * MIB // 4)})
+    flood = [daemon.prediction.Predict.future(request, 60) for _ in range(50)]
+    assert outcomes(flood) == {"INVALID_ARGUMENT": 50}
+    bomb = gzip.compress(b"?" * 15 * MIB)
+    head = b"POST /v2/models/scale/infer HTTP/1.1\r\nContent-Encoding: gzip\r\n"
+    sockets = [connect(daemon.http_port) for _ in range(30)]
+    for connection in sockets:
+        connection.sendall(head + b"Content-Length: %d\r\n\r\n" % len(bomb) + bomb)
+    assert {connection.recv(12) for connection in sockets} == {b"HTTP/1.1 400"}
+    assert daemon.memory("VmHWM") < limit
+
+
+def test_a_reply_is_charged_at_its_encoded_size(start, models):
+    daemon = start("serve", models, f"--memory_limit_bytes={128 * MIB}")
+    with fails("UNAVAILABLE", f"no room for {100 * MIB} more"):
+        daemon.predict("echo_int8", {"x": filled("DT_INT8", 10 * MIB, int_val=[-1])})
 
 
 def test_a_60_mb_request(daemon):

@@ -130,6 +130,13 @@ TEST(Request, LimitsTheSumOfItsInputs) {
   EXPECT_THAT(DecodePredict(ByteRun(message), request).ToString(), HasSubstr("at least 12 bytes"));
 }
 
+TEST(Request, LimitsItsId) {
+  Request request(Protocol::kOpenInference, kLimit);
+  const std::string json = R"({"inputs":[],"id":")" + std::string(4097, 'a') + R"("})";
+  EXPECT_THAT(DecodeInferJson(json, "", request).status().ToString(),
+              HasSubstr("id has 4097 bytes; the limit is 4096"));
+}
+
 using Decode = std::function<Status(const std::string&, Request&)>;
 
 // Whatever a decoder accepts must have as many bytes as its shape says.
@@ -138,8 +145,9 @@ void ExpectSoundWhenDamaged(const std::string& good, const Decode& decode) {
   int refused = 0;
   for (int round = 0; round < 2000; ++round) {
     std::string bytes = good;
-    for (int k = 0; k < round % 3; ++k)
+    for (int k = 0; k < round % 3; ++k) {
       bytes[random() % bytes.size()] = static_cast<char>(random());
+    }
     if (round % 7 == 6) bytes.resize(random() % bytes.size());
     Request request(Protocol::kOpenInference, kLimit);
     if (const Status status = decode(bytes, request); !status.ok()) {
@@ -204,6 +212,19 @@ TEST(RequestReader, ReadsRequestsHoweverTheyAreCut) {
   for (size_t step = 1; step <= bytes.size(); ++step) {
     EXPECT_THAT(ReadBodies(bytes, step), ElementsAre("hello", "", "abc")) << step;
   }
+}
+
+TEST(RequestReader, MakesRoomForABodyOnlyAsItArrives) {
+  const std::string head = "POST /a HTTP/1.1\r\nContent-Length: 1000000\r\n\r\n";
+  RequestReader reader(1'000'000);
+  reader.Received(head.copy(reader.Space().data(), head.size()));
+  std::vector<size_t> kilobytes;
+  while (reader.Parse().value() == RequestReader::Progress::kInBody) {
+    const size_t size = reader.Space().size();
+    reader.Received(size);
+    kilobytes.push_back(size >> 10);
+  }
+  EXPECT_THAT(kilobytes, ElementsAre(16, 16, 32, 64, 128, 256, 256, 208));
 }
 
 }  // namespace
