@@ -12,6 +12,8 @@ namespace tflserve::server {
 namespace {
 
 constexpr size_t kMostRemembered = 100;
+// One scan can miss a file that is being replaced.
+constexpr int kScansUntilGone = 2;
 
 // Lack of memory may pass. Anything else is the file's fault, and waits until the file changes.
 Clock::time_point RetryTime(const Status& error) {
@@ -58,9 +60,9 @@ bool TrackedModel::Update(const VersionFiles& files, const ModelSettings& settin
   std::set<int64_t> usable;
   for (const auto& [number, file] : files) usable.insert(number);
   for (auto& [number, version] : versions_) {
-    // One scan can miss a file that is being replaced.
-    version.scans_missed = files.contains(number) ? 0 : std::min(version.scans_missed + 1, 2);
-    if (version.status.loaded != nullptr && version.scans_missed < 2) usable.insert(number);
+    int& missed = version.scans_missed;
+    missed = files.contains(number) ? 0 : std::min(missed + 1, kScansUntilGone);
+    if (version.status.loaded != nullptr && missed < kScansUntilGone) usable.insert(number);
   }
 
   // Each version that does not load lets the policy pick again.
@@ -86,7 +88,7 @@ bool TrackedModel::Update(const VersionFiles& files, const ModelSettings& settin
     for (const auto& [label, number] : labels) wanted.insert(number);
     changed |= RetireAllBut(wanted);
   }
-  ForgetOldest(files);
+  changed |= ForgetDeleted();
   if (changed || tried) Publish();
   return tried;
 }
@@ -139,11 +141,17 @@ bool TrackedModel::RetireAllBut(const std::set<int64_t>& wanted) {
   return retired_.size() > before;
 }
 
-void TrackedModel::ForgetOldest(const VersionFiles& files) {
-  for (auto at = versions_.begin(); at != versions_.end() && versions_.size() > kMostRemembered;) {
-    const bool gone = at->second.status.state == VersionState::kEnded && !files.contains(at->first);
-    at = gone ? versions_.erase(at) : std::next(at);
+// A broken version goes with its file. Of those that were unloaded, the highest stay on record.
+bool TrackedModel::ForgetDeleted() {
+  const size_t before = versions_.size();
+  for (auto at = versions_.begin(); at != versions_.end();) {
+    const VersionStatus& status = at->second.status;
+    const bool forget = status.state == VersionState::kEnded &&
+                        at->second.scans_missed == kScansUntilGone &&
+                        (!status.error.ok() || versions_.size() > kMostRemembered);
+    at = forget ? versions_.erase(at) : std::next(at);
   }
+  return versions_.size() < before;
 }
 
 void TrackedModel::Withdraw() {

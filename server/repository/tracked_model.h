@@ -60,7 +60,7 @@ class TrackedModel {
   bool Load(int64_t number, const VersionFile& file, Duration settle);
   void RecordFailure(Version& version, const Status& error, const std::string& path);
   bool RetireAllBut(const std::set<int64_t>& wanted);
-  void ForgetOldest(const VersionFiles& files);
+  bool ForgetDeleted();
   void Publish();
 
   Catalog& catalog_;

@@ -91,6 +91,15 @@ def test_a_broken_version_displaces_nothing_and_is_tried_again_when_it_changes(s
     assert daemon.metric("tflserve_model_broken") == 0
 
 
+def test_a_broken_version_is_forgotten_once_it_is_deleted(start, base):
+    zoo.publish_version(base, 2, BROKEN["html"])
+    daemon = start("serve", base, QUICK)
+    assert daemon.metric("tflserve_model_broken") == 1
+    shutil.rmtree(base / "2")
+    eventually(lambda: daemon.metric("tflserve_model_broken") == 0)
+    assert list(daemon.versions("m")) == [1]
+
+
 def test_overwriting_and_deleting_do_no_harm(start, base):
     daemon = start("serve", base, QUICK, "--missing_model_seconds=0")
     path = base / "1/model.tflite"
