@@ -1,6 +1,7 @@
 #include "server/grpc/grpc_server.h"
 
 #include <absl/synchronization/mutex.h>
+#include <google/protobuf/stubs/logging.h>
 #include <grpc/support/log.h>
 #include <grpcpp/alarm.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
@@ -67,8 +68,16 @@ class Queue final : public EventSource {
   Tag woken_ = Tag::To<&Queue::OnWoken>(this);
 };
 
-void ForwardLog(gpr_log_func_args* line) {
-  if (MayLogClientError()) LogWithFields(LogLevel::kWarning, "gRPC", {{"says", line->message}});
+void LogForLibrary(std::string_view library, std::string_view line) {
+  if (MayLogClientError()) LogWithFields(LogLevel::kWarning, library, {{"says", line}});
+}
+
+// Clients can make both libraries write lines, which must keep to the log's format and rate.
+void ForwardLibraryLogs() {
+  gpr_set_log_function([](gpr_log_func_args* line) { LogForLibrary("gRPC", line->message); });
+  google::protobuf::SetLogHandler([](google::protobuf::LogLevel, const char* /*file*/,
+                                     int /*number*/,
+                                     const std::string& line) { LogForLibrary("protobuf", line); });
 }
 
 class Server final : public GrpcServer {
@@ -85,7 +94,7 @@ class Server final : public GrpcServer {
   Status Start() {
     // Debian builds Abseil with this on, which puts a global lock around each of gRPC's own.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-    gpr_set_log_function(ForwardLog);
+    ForwardLibraryLogs();
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     RETURN_IF_ERROR(Configure(backend_.options, builder));

@@ -126,6 +126,15 @@ def test_logs_identify_a_failed_call_and_hold_no_values(start, models):
     assert "987654" not in daemon.log() and "private" not in daemon.log()
 
 
+def test_a_librarys_complaint_keeps_to_the_logs_format(start, models):
+    daemon = start("serve", models / "scale.tflite", "--log_format=json")
+    name_that_is_not_utf8 = b"\x0a\x01\xff"
+    with fails("INVALID_ARGUMENT", "not valid protobuf"):
+        call = daemon.channel.unary_unary("/inference.GRPCInferenceService/ModelReady")
+        call(name_that_is_not_utf8)
+    assert "UTF-8" in json.loads(daemon.log().splitlines()[-1])["says"]
+
+
 def test_metrics_describe_a_model_and_clients_mint_no_labels(start, tmp_path):
     name = 'odd "name"'
     daemon = start("serve", zoo.publish(tmp_path / f"{name}.tflite", zoo.dense()))
