@@ -46,7 +46,11 @@ class Printer {
         PrintValue(message, field, index);
       }
     };
-    field->is_map() ? out_.Object(items) : out_.Array(items);
+    if (field->is_map()) {
+      out_.Object(items);
+    } else {
+      out_.Array(items);
+    }
   }
 
   // `index` is -1 unless the field is repeated.
@@ -85,7 +89,11 @@ class Printer {
   }
 
   void PrintInt64(int64_t value) {
-    quote_int64_ ? out_.String(std::to_string(value)) : out_.Signed(value);
+    if (quote_int64_) {
+      out_.String(std::to_string(value));
+    } else {
+      out_.Signed(value);
+    }
   }
 
   const bool quote_int64_;

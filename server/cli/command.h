@@ -29,6 +29,11 @@ struct Flag {
   std::string group = "Options";       // The heading in the help. Empty hides the flag.
 };
 
+// For the commands that pass it to ChooseShapes.
+inline Flag ShapeFlag(std::vector<std::string>& shapes) {
+  return {"--shape", &shapes, "An input's shape, as NAME=1,128; open sizes are 1 otherwise"};
+}
+
 // The flags point into state that `run` owns, such as a shared_ptr that it has captured.
 struct Command {
   std::string name;

@@ -28,8 +28,11 @@ class InspectionJson {
       json_.Key("stored_weight_bytes").Signed(inspection.stored_weight_bytes);
       json_.Key("weight_bytes").Signed(inspection.weight_bytes);
       json_.Key("arena").Object([&] {
-        inspection.arena.ok() ? Members(*inspection.arena)
-                              : json_.Key("error").String(Message(inspection.arena.status()));
+        if (inspection.arena.ok()) {
+          Members(*inspection.arena);
+        } else {
+          json_.Key("error").String(Message(inspection.arena.status()));
+        }
       });
     });
     return json_.Take();
@@ -132,8 +135,7 @@ Command InspectCommand() {
       .summary = "Describe a model's signatures, operators and memory",
       .flags = {{"MODEL", &a.model, "A .tflite file", true},
                 {"--signature", &a.signature, "The signature whose arena is shown"},
-                {"--shape", &a.shapes,
-                 "An input's shape, as NAME=1,128; open sizes are 1 otherwise"},
+                ShapeFlag(a.shapes),
                 {"--json", &a.json, "Print JSON"},
                 {"--svg", &a.svg, "Write a picture of the arena to this file"}},
       .run = [arguments] { return PrintInspection(*arguments); },

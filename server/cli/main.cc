@@ -69,8 +69,9 @@ int Main(std::vector<std::string> arguments) {
   const std::vector<Command> commands = Commands();
   for (const Command& command : commands) AddCommand(app, command);
 
-  if (!arguments.empty() && ImpliesServe(arguments[0]))
+  if (!arguments.empty() && ImpliesServe(arguments[0])) {
     arguments.insert(arguments.begin(), "serve");
+  }
   std::reverse(arguments.begin(), arguments.end());  // As CLI11 takes them.
   try {
     app.parse(arguments);

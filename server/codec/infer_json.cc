@@ -169,8 +169,8 @@ Status DecodeBareTensor(std::string_view body, const std::vector<TensorSpec>& in
   if (inputs.size() != 1 || ByteWidth(inputs[0].type) == 0 ||
       std::count(inputs[0].shape.begin(), inputs[0].shape.end(), -1) > 1) {
     return Invalid(
-        "a body without JSON needs a model with one numeric input, and at most one open "
-        "dimension");
+        "a body without JSON needs a model with one numeric input, "
+        "and at most one open dimension");
   }
   ASSIGN_OR_RETURN(Input * input, request.AddInput(inputs[0].name));
   input->type = inputs[0].type;

@@ -90,8 +90,8 @@ StatusOr<int64_t> CountRows(std::span<const Output> outputs) {
   for (const Output& output : outputs) {
     if (output.value.shape.rank() == 0 || output.value.shape[0] != outputs[0].value.shape[0]) {
       return Invalid(
-          "output {} has shape {}, so the outputs cannot be cut into rows; send "
-          "\"inputs\" in place of \"instances\"",
+          "output {} has shape {}, so the outputs cannot be cut into rows; "
+          "send \"inputs\" in place of \"instances\"",
           Quoted(output.name), output.value.shape);
     }
   }

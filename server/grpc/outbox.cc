@@ -20,8 +20,9 @@ void SocketGuesser::Note(int socket) {
   sockaddr_in6 peer{};  // The port is in the same place for IPv4.
   socklen_t size = sizeof peer;
   if (getpeername(socket, reinterpret_cast<sockaddr*>(&peer), &size) != 0) return;
-  if (peer.sin6_family == AF_INET || peer.sin6_family == AF_INET6)
+  if (peer.sin6_family == AF_INET || peer.sin6_family == AF_INET6) {
     by_port_[ntohs(peer.sin6_port)] = socket;
+  }
 }
 
 int SocketGuesser::Guess(const grpc::ServerContext& context) const {
@@ -40,8 +41,8 @@ void Outbox::Put(const grpc::ServerContext& context, Tag send) {
 
 void Outbox::Flush() {
   current = this;
-  for (auto reply = replies_.begin(); replies_.size() > 1 && reply != replies_.end(); ++reply) {
-    reply->socket = sockets_.Guess(*reply->context);
+  if (replies_.size() > 1) {
+    for (Reply& reply : replies_) reply.socket = sockets_.Guess(*reply.context);
   }
   for (auto rest = replies_.begin(); rest != replies_.end();) {
     const int socket = rest->socket;

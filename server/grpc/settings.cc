@@ -6,7 +6,8 @@
 #include <map>
 #include <sstream>
 
-#include "server/backend.h"
+#include "runtime/base/text.h"
+#include "server/repository/config.h"
 #include "server/system/files.h"
 #include "server/system/tls.h"
 

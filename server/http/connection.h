@@ -91,7 +91,10 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
     since_ = Clock::now();
   }
 
-  void OnHandshake(Failure failure, size_t /*count*/) { failure ? Close() : Read(); }
+  void OnHandshake(Failure failure, size_t /*count*/) {
+    if (failure) return Close();
+    Read();
+  }
 
   // A read is under way even while a call runs: that is how a departed client is noticed.
   void Read() {
@@ -100,8 +103,11 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
     if (space.empty()) return;
     reading_ = true;
     const boost::asio::mutable_buffer buffer(space.data(), space.size());
-    tls_ ? tls_->async_read_some(buffer, Then(&Connection::OnRead))
-         : socket_.async_read_some(buffer, Then(&Connection::OnRead));
+    if (tls_) {
+      tls_->async_read_some(buffer, Then(&Connection::OnRead));
+    } else {
+      socket_.async_read_some(buffer, Then(&Connection::OnRead));
+    }
   }
 
   void OnRead(Failure failure, size_t count) {
@@ -111,7 +117,8 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
       return;
     }
     if (!discarding_) reader_.Received(count);
-    state_ == State::kReading ? Parse() : Read();
+    if (state_ == State::kReading) return Parse();
+    Read();
   }
 
   void Parse() {
@@ -166,7 +173,7 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
         site_.backend.options.cors ? "Access-Control-Allow-Origin: *\r\n" : "",
         discarding_ ? "Connection: close\r\n" : "");
     if (request.method == "HEAD") response_.body.clear();
-    std::exchange(request, {});
+    std::exchange(request, {});  // Unlike an assignment, this frees the body.
     Send(std::move(head), &Connection::OnWritten);
   }
 
@@ -175,7 +182,11 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
     head_ = std::move(head);
     const std::array<boost::asio::const_buffer, 2> parts = {boost::asio::buffer(head_),
                                                             boost::asio::buffer(response_.body)};
-    tls_ ? async_write(*tls_, parts, Then(then)) : async_write(socket_, parts, AtOnce, Then(then));
+    if (tls_) {
+      async_write(*tls_, parts, Then(then));
+    } else {
+      async_write(socket_, parts, AtOnce, Then(then));
+    }
   }
 
   // By default Asio writes 64 kB at a time.

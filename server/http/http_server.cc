@@ -106,7 +106,10 @@ class Loop {
              (deadline_ && (now >= *deadline_ || connection.idle()));
     });
     watching_ = !open_.empty();
-    if (!watching_) return deadline_ ? context_.stop() : void();
+    if (!watching_) {
+      if (deadline_) context_.stop();
+      return;
+    }
     timer_.expires_after(deadline_ ? milliseconds(10) : std::max(patience / 10, milliseconds(1)));
     timer_.async_wait([this](boost::system::error_code cancelled) {
       if (!cancelled) Watch();

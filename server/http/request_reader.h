@@ -24,11 +24,11 @@ class RequestReader {
   std::span<char> Space();
   void Received(size_t count);
 
-  // A body that is too large is RESOURCE_EXHAUSTED. After an error, only `request` may be called.
+  // A body that is too large is RESOURCE_EXHAUSTED. After an error, only Take makes sense.
   StatusOr<Progress> Parse();
   // As much of it as has been parsed.
   HttpRequest& request();
-  // After kComplete.
+  // After kComplete or an error.
   HttpRequest Take();
 
  private:

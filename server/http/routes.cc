@@ -161,7 +161,8 @@ class Router {
     GetJson([&] { return describe(backend_, model); });
   }
   void Post(absl::FunctionRef<void()> start) {
-    exchange_.request.method == "POST" ? start() : exchange_.Respond(WrongMethod("POST"));
+    if (exchange_.request.method != "POST") return exchange_.Respond(WrongMethod("POST"));
+    start();
   }
 
   HttpResponse WrongMethod(std::string_view allowed) const {

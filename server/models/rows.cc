@@ -78,8 +78,9 @@ Status RowStack::PutInColumn(int64_t row, const TensorView& value, Column& colum
   }
   const StringsView strings(value.bytes.data());
   RETURN_IF_ERROR(Grow(strings.byte_size()));
-  for (int64_t i = 0; i < strings.size(); ++i)
+  for (int64_t i = 0; i < strings.size(); ++i) {
     column.strings[row * strings.size() + i] = strings[i];
+  }
   return OkStatus();
 }
 

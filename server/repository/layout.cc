@@ -46,8 +46,7 @@ std::optional<VersionFile> ReadVersionFolder(const fs::path& folder) {
         Invalid("its folder has {} .tflite files, and none is called model.tflite", files.size());
   } else if (IsFile(folder / "saved_model.pb")) {
     version.problem = Unsupported(
-        "its folder has a SavedModel and no .tflite file; convert it "
-        "with tf.lite.TFLiteConverter");
+        "its folder has a SavedModel and no .tflite file; convert it with tf.lite.TFLiteConverter");
   } else {
     return std::nullopt;
   }

@@ -97,8 +97,9 @@ void ReturnPages(std::span<char> buffer) {
   const auto page = static_cast<size_t>(getpagesize());
   void* start = buffer.data();
   size_t size = buffer.size();
-  if (std::align(page, page, start, size) != nullptr)
+  if (std::align(page, page, start, size) != nullptr) {
     madvise(start, size - size % page, MADV_DONTNEED);
+  }
 }
 
 }  // namespace tflserve::server

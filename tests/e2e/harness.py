@@ -150,6 +150,10 @@ class Daemon:
         result = self.triton.infer(model, infer_inputs(tensors), **settings)
         return {o.name: result.as_numpy(o.name) for o in result.get_response().outputs}
 
+    def factor(self, model: str = "m", **spec: Any) -> float:
+        """What a model made by zoo.scale multiplies by."""
+        return self.predict(model, {"x": X}, **spec)["y"][0, 0]
+
     def count(self, n: int, timeout: float | None = None) -> Any:
         """Starts a call of the model "count", and returns its future."""
         request = predict_request("count", {"n": np.array([n])})

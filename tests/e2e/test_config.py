@@ -7,7 +7,7 @@ from google.protobuf import text_format
 from tensorflow_serving.apis import model_management_pb2
 
 import zoo
-from harness import X, eventually, fails, free_port, run
+from harness import eventually, fails, free_port, run
 
 
 @pytest.fixture
@@ -27,10 +27,6 @@ def write(path, text):
     return f"--model_config_file={zoo.publish(path / 'models.config', text.encode())}"
 
 
-def factor(daemon, model="m", **spec):
-    return daemon.predict(model, {"x": X}, **spec)["y"][0, 0]
-
-
 def reload(daemon, text):
     request = model_management_pb2.ReloadConfigRequest()
     text_format.Parse(text, request.config)
@@ -48,7 +44,7 @@ def reload(daemon, text):
 )
 def test_version_policies(start, tmp_path, base, policy, loaded):
     daemon = start(write(tmp_path, config(base, f"model_version_policy {{ {policy} }}")))
-    assert (daemon.loaded("m"), factor(daemon)) == (loaded, max(loaded))
+    assert (daemon.loaded("m"), daemon.factor()) == (loaded, max(loaded))
 
 
 def test_labels_move_and_a_broken_file_changes_nothing(start, tmp_path, base):
@@ -56,9 +52,9 @@ def test_labels_move_and_a_broken_file_changes_nothing(start, tmp_path, base):
         return write(tmp_path, config(base, f'version_labels {{ key: "stable" value: {version} }}'))
 
     daemon = start(label(1), "--model_config_file_poll_wait_seconds=0.01")
-    assert (factor(daemon, version_label="stable"), factor(daemon)) == (1, 3)
+    assert (daemon.factor(version_label="stable"), daemon.factor()) == (1, 3)
     label(2)
-    eventually(lambda: factor(daemon, version_label="stable") == 2)
+    eventually(lambda: daemon.factor(version_label="stable") == 2)
     assert daemon.loaded("m") == {2, 3}
     zoo.publish_version(base, 4, b"broken")
     label(4)
@@ -121,13 +117,13 @@ def test_reload_replaces_the_models_but_stays_within_the_roots(start, tmp_path, 
             reload(daemon, config(path))
     with fails("FAILED_PRECONDITION", "version 9"):
         reload(daemon, config(base, 'version_labels { key: "new" value: 9 }'))
-    assert factor(daemon) == 3
+    assert daemon.factor() == 3
 
     first = "model_version_policy { specific { versions: 1 } }"
     assert reload(daemon, config(base, first, "renamed")).status.error_code == 0
-    assert factor(daemon, "renamed") == 1
+    assert daemon.factor("renamed") == 1
     with fails("NOT_FOUND"):
-        factor(daemon)
+        daemon.factor()
     broken = zoo.publish_version(base.parent / "broken", 1, b"broken").parents[1]
     with fails("UNKNOWN", 'model "m" v1'):
         reload(daemon, config(broken))
@@ -147,10 +143,10 @@ def test_tensorflow_servings_flags(start, tmp_path, base):
         "--prefer_tflite_model",
         "--tensorflow_intra_op_parallelism=4",
     )
-    assert factor(daemon, "second") == 3
+    assert daemon.factor("second") == 3
     assert daemon.log().count("is ignored") == 3
     assert b"tflserve_ready 1" in daemon.http("/stats")[1]
 
 
 def test_the_images_environment(start, base):
-    assert factor(start(env={"MODEL_BASE_PATH": str(base.parent), "MODEL_NAME": "m"})) == 3
+    assert start(env={"MODEL_BASE_PATH": str(base.parent), "MODEL_NAME": "m"}).factor() == 3

@@ -22,10 +22,6 @@ BROKEN = {
 }
 
 
-def factor(daemon, model="m", **spec):
-    return daemon.predict(model, {"x": X}, **spec)["y"][0, 0]
-
-
 def has_error(daemon, version):
     status = daemon.versions("m").get(version)
     return status and status.status.error_code != 0
@@ -48,7 +44,7 @@ def test_every_layout_is_found(start, tmp_path):
     (tmp_path / "repository/e").symlink_to(tmp_path / "c")
     paths = ["file/a.tflite", "folder", "c/", "repository"]
     daemon = start("serve", *(f"{tmp_path}/{path}" for path in paths))
-    assert [factor(daemon, name) for name in "abcde"] == [1, 2, 3, 4, 3]
+    assert [daemon.factor(name) for name in "abcde"] == [1, 2, 3, 4, 3]
     assert daemon.loaded("c") == {3}
 
 
@@ -58,9 +54,9 @@ def test_a_model_that_does_not_load_stops_the_start_unless_told_to_keep_going(st
     assert result.returncode == 1
     assert "NoSuchOperator" in result.stderr.splitlines()[-1]
     daemon = start("serve", base.parent, "--keep_going")
-    assert factor(daemon) == 1
+    assert daemon.factor() == 1
     with fails("NOT_FOUND", "NoSuchOperator"):
-        factor(daemon, "bad")
+        daemon.factor("bad")
     with fails("UNAVAILABLE", "NoSuchOperator"):
         daemon.infer("bad", {"x": X}, model_version="1")
 
@@ -69,12 +65,12 @@ def test_new_versions_replace_old_ones_and_can_be_rolled_back(start, base):
     daemon = start("serve", base, QUICK)
     zoo.publish_version(base, 2, zoo.scale(2))
     eventually(lambda: daemon.loaded("m") == {2})
-    assert factor(daemon) == 2
+    assert daemon.factor() == 2
     with fails("NOT_FOUND"):
-        factor(daemon, version={"value": 1})
+        daemon.factor(version={"value": 1})
     shutil.rmtree(base / "2")
     eventually(lambda: daemon.loaded("m") == {1})
-    assert factor(daemon) == 1
+    assert daemon.factor() == 1
 
 
 @pytest.mark.parametrize("kind", BROKEN)
@@ -82,12 +78,12 @@ def test_a_broken_version_displaces_nothing_and_is_tried_again_when_it_changes(s
     daemon = start("serve", base, QUICK)
     path = zoo.publish_version(base, 2, BROKEN[kind])
     eventually(lambda: has_error(daemon, 2))
-    assert factor(daemon) == 1
+    assert daemon.factor() == 1
     assert daemon.metric("tflserve_model_broken", version=2) == 1
     assert daemon.metric("tflserve_model_loads_total", result="failed") == 1
     assert 'model "m" v2 did not load' in daemon.log()
     path.write_bytes(zoo.scale(2))
-    eventually(lambda: factor(daemon) == 2)
+    eventually(lambda: daemon.factor() == 2)
     assert daemon.metric("tflserve_model_broken") == 0
 
 
@@ -105,12 +101,12 @@ def test_overwriting_and_deleting_do_no_harm(start, base):
     path = base / "1/model.tflite"
     path.write_bytes(b"\xff" * path.stat().st_size)
     eventually(lambda: has_error(daemon, 1))
-    assert factor(daemon) == 1
+    assert daemon.factor() == 1
     shutil.rmtree(base)
     time.sleep(0.2)
-    assert factor(daemon) == 1
+    assert daemon.factor() == 1
     zoo.publish_version(base, 1, zoo.scale(5))
-    eventually(lambda: factor(daemon) == 5)
+    eventually(lambda: daemon.factor() == 5)
 
 
 def test_models_come_and_go_in_a_repository(start, base):
@@ -119,7 +115,7 @@ def test_models_come_and_go_in_a_repository(start, base):
     eventually(lambda: daemon.loaded("n"))
     shutil.rmtree(base)
     eventually(lambda: not daemon.loaded("m"))
-    assert factor(daemon, "n") == 7
+    assert daemon.factor("n") == 7
 
 
 def test_a_kubernetes_volume_swaps_its_link(start, tmp_path):
@@ -133,7 +129,7 @@ def test_a_kubernetes_volume_swaps_its_link(start, tmp_path):
     (tmp_path / "m.tflite").symlink_to("..data/m.tflite")
     daemon = start("serve", tmp_path, QUICK)
     swap(2)
-    eventually(lambda: factor(daemon) == 2)
+    eventually(lambda: daemon.factor() == 2)
     assert len(daemon.triton.get_model_repository_index().models) == 1
 
 
@@ -151,10 +147,10 @@ def test_warm_up_requests_run_before_a_version_serves(start, base):
     publish(3, X.T)
     daemon = start("serve", base)
     assert daemon.metric("tflserve_requests_total") == 0
-    assert factor(daemon) == 2
+    assert daemon.factor() == 2
     assert daemon.metric("tflserve_replans_total") == 0
     assert "warm-up file: record 0" in daemon.versions("m")[3].status.error_message
-    assert factor(start("serve", base, "--enable_model_warmup=false")) == 3
+    assert start("serve", base, "--enable_model_warmup=false").factor() == 3
 
 
 def test_a_version_waits_if_the_budget_has_no_room_for_both(start, tmp_path):
@@ -164,7 +160,7 @@ def test_a_version_waits_if_the_budget_has_no_room_for_both(start, tmp_path):
     zoo.publish_version(base, 2, zoo.scale(2, ballast=10 << 20))
     eventually(lambda: has_error(daemon, 2))
     assert "memory budget" in daemon.versions("m")[2].status.error_message
-    assert factor(daemon) == 1
+    assert daemon.factor() == 1
 
 
 def test_200_swaps_under_load_fail_no_call_and_leak_no_memory(start, tmp_path):
