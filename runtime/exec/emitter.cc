@@ -47,8 +47,9 @@ Instruction& Emitter::Compute(const OpDef& def, std::shared_ptr<const Node> node
   for (const int input : instruction.inputs) {
     instruction.input_tensors.push_back(input == kAbsent ? nullptr : &tensor(input));
   }
-  for (const int output : instruction.outputs)
+  for (const int output : instruction.outputs) {
     instruction.output_tensors.push_back(&tensor(output));
+  }
   return Append(std::move(instruction));
 }
 

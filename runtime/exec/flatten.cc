@@ -1,6 +1,7 @@
 #include "runtime/exec/flatten.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "runtime/exec/emitter.h"
@@ -32,8 +33,9 @@ class Flattener {
     for (const Variables::Variable& variable : variables_.all) {
       RETURN_IF_ERROR(Spend(Bulk(variable.initial)));
     }
-    for (const int input : subgraph.inputs)
+    for (const int input : subgraph.inputs) {
       code_->inputs.push_back(out_.AddValue(subgraph.tensors[input]));
+    }
     const Values arguments = code_->inputs;
     for (const Variables::Variable& variable : variables_.all) {
       current_.push_back(out_.AddValue(variable.initial));
@@ -163,8 +165,9 @@ class Flattener {
     const OpDef& def = *FindOp(node);
     for (size_t k = 0; k < inputs.size(); ++k) {
       if (inputs[k] == kAbsent) continue;
-      if (TypeOf(inputs[k]) == DType::kResource)
+      if (TypeOf(inputs[k]) == DType::kResource) {
         return Unsupported("input {} is a resource handle", k);
+      }
       if (!def.input_slot(k).updated) continue;
       const Tensor& declared = frame.subgraph.tensors[node.inputs[k]];
       inputs[k] = out_.Move(inputs[k], place);
@@ -172,8 +175,9 @@ class Flattener {
       code_->values[inputs[k]].tensor.ranked = declared.ranked;
       if (declared.variable) current_[variables_.At(frame.index, node.inputs[k])] = inputs[k];
     }
-    for (const int output : node.outputs)
+    for (const int output : node.outputs) {
       outputs.push_back(out_.AddValue(frame.subgraph.tensors[output]));
+    }
 
     auto kept = std::make_shared<Node>(node);
     Instruction& instruction = out_.Compute(def, kept, std::move(inputs), outputs, place);
@@ -199,8 +203,9 @@ class Flattener {
     inputs[0] = current;
 
     const DType type = AccessedType(frame.subgraph, node);
-    if (type != TypeOf(current))
+    if (type != TypeOf(current)) {
       return Invalid("the resource is used as {} and as {}", type, TypeOf(current));
+    }
 
     if (node.op == "ASSIGN_VARIABLE") {
       current = inputs[1];
@@ -283,8 +288,9 @@ class Flattener {
     // What the body passes through is not state at all: the loop reads the value from outside.
     std::vector<size_t> slots;
     for (size_t k = 0; k < values.size(); ++k) {
-      if (body.inputs[k] != body.outputs[k] && TypeOf(values[k]) != DType::kResource)
+      if (body.inputs[k] != body.outputs[k] && TypeOf(values[k]) != DType::kResource) {
         slots.push_back(k);
+      }
     }
     const bool with_state = MayWriteState(node);
     ASSIGN_OR_RETURN(const Values initial, Carried(values, slots, with_state));

@@ -84,13 +84,14 @@ class Inferrer {
   }
 
   Status Compute(const Instruction& instruction, Facts& facts) {
-    // Until it is prepared. A shape that the passes have proven keeps what follows from waiting
-    // too.
+    // Outputs are dynamic until the instruction is prepared, unless the passes have proven their
+    // shapes. What follows then need not wait.
     for (const int output : instruction.outputs) {
       const Tensor& tensor = code_.values[output].tensor;
       facts_.values[output].dynamic = true;
-      if (tensor.proven && HasFixedWidth(tensor.type) && !instruction.def->view)
+      if (tensor.proven && HasFixedWidth(tensor.type) && !instruction.def->view) {
         SetShape(output, tensor.shape);
+      }
     }
     if (MustWait(instruction)) return OkStatus();
 

@@ -126,8 +126,9 @@ StatusOr<std::vector<TensorView>> Run(Instance& instance, int signature,
     CopyBytes(room.data(), inputs[k].bytes.data(), room.size());
   }
   Advance(std::array{&instance}, deadline);
-  if (!instance.done())
+  if (!instance.done()) {
     return absl::DeadlineExceededError("the deadline passed while the model ran");
+  }
   RETURN_IF_ERROR(instance.status());
   std::vector<TensorView> outputs;
   outputs.reserve(described.outputs.size());

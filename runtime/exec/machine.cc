@@ -234,9 +234,10 @@ Machine::Stop Machine::Go(int64_t& fuel, bool stop_at_shared_weights, Crew* crew
           const Operands io = OperandsOf(step, addresses_.data(), state.cost, crew);
           if (!step.run(PreparedOf(step), io, failure)) return Fail(step, failure);
           // Preparing knows nothing of how long strings and lists are.
-          if (state.in_place == 0)
+          if (state.in_place == 0) {
             fuel -=
                 EstimateCost(0, static_cast<int64_t>(arena_.blocks()[step.outputs[0].block].size));
+          }
         }
         fuel -= state.cost;
         ++step_;
@@ -269,8 +270,9 @@ Machine::Stop Machine::Go(int64_t& fuel, bool stop_at_shared_weights, Crew* crew
 
 Lane Machine::lane(Crew* crew) {
   const Step& step = *step_;
-  if (step.kind == Step::Kind::kRun)
+  if (step.kind == Step::Kind::kRun) {
     return {step.prepared, OperandsOf(step, step.inputs, step.cost, crew)};
+  }
   const int32_t cost = dynamic_steps_[step.dynamic_index].cost;
   return {PreparedOf(step), OperandsOf(step, addresses_.data(), cost, crew)};
 }

@@ -64,8 +64,7 @@ class StepMaker {
     return bytes;
   }
 
-  // Steps that pick or overwrite a row of a large tensor touch about as much as their small
-  // operands.
+  // A step that picks or overwrites a row of a large tensor touches about as much as that row.
   int64_t TouchedBytes(const Instruction& instruction) const {
     const int64_t written = BytesOf(instruction.outputs);
     const int64_t read = BytesOf(instruction.inputs);

@@ -10,8 +10,9 @@ Status Profile(Instance& instance, Clock::time_point deadline, Crew* crew,
   const std::vector<Step>& steps = machine.plan()->steps;
   times.resize(steps.size());
   for (Clock::time_point start = Clock::now(); !machine.done();) {
-    if (start > deadline)
+    if (start > deadline) {
       return absl::DeadlineExceededError("the deadline passed while the model ran");
+    }
     StepTime& time = times[&machine.step() - steps.data()];
     int64_t fuel = 0;
     machine.Go(fuel, false, crew);

@@ -5,8 +5,9 @@
 namespace tflserve {
 
 Status TensorSpec::Accepts(const Shape& actual) const {
-  if (const Status status = actual.Check(); !status.ok())
+  if (const Status status = actual.Check(); !status.ok()) {
     return Within("input " + Quoted(name), status);
+  }
   const auto fits = [](int64_t declared, int64_t dim) { return declared < 0 || declared == dim; };
   if (!ranked || std::ranges::equal(shape, actual, fits)) return OkStatus();
   return Invalid("input {} has shape {}; expected {}", Quoted(name), actual, shape);

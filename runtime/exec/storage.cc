@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "runtime/base/disjoint_sets.h"
 #include "runtime/base/poison.h"
@@ -230,8 +231,9 @@ class Assigner {
       if (instruction.kind == Instruction::Kind::kLeave) continue;
       Join(target, places_[target]);
       buffers_[source.buffer].swapped = true;
-      if (places_[target].buffer != source.buffer)
+      if (places_[target].buffer != source.buffer) {
         source_of[places_[target].buffer] = source.buffer;
+      }
     }
     PlanSwaps(std::move(source_of));
   }
@@ -239,12 +241,12 @@ class Assigner {
   // Swaps that give each key the memory that its source has now. The moves form chains, which are
   // followed from the end that is nobody's source, and cycles.
   void PlanSwaps(std::map<int, int> source_of) {
-    std::map<int, bool> is_source;
-    for (const auto& [target, source] : source_of) is_source[source] = true;
+    std::set<int> sources;
+    for (const auto& [target, source] : source_of) sources.insert(source);
     std::vector<int> starts;
     for (const bool in_cycle : {false, true}) {
       for (const auto& [target, source] : source_of) {
-        if (is_source[target] == in_cycle) starts.push_back(target);
+        if (sources.contains(target) == in_cycle) starts.push_back(target);
       }
     }
     for (const int start : starts) {
@@ -261,8 +263,9 @@ class Assigner {
   void ExtendSwapped() {
     DisjointSets sets(buffers_.size());
     for (const auto& instruction : storage_.instructions) {
-      for (const auto& [a, b] : instruction.swaps)
+      for (const auto& [a, b] : instruction.swaps) {
         sets.Unite(static_cast<int>(a), static_cast<int>(b));
+      }
     }
     for (const bool gather : {true, false}) {
       for (int k = 0; k < std::ssize(buffers_); ++k) {
@@ -310,7 +313,8 @@ class Assigner {
     int64_t total = 0;
     for (const Lifetime& lifetime : lifetimes) total = SaturatingAdd(total, lifetime.size);
     if (total > kMostBytes) {
-      return Error(absl::StatusCode::kResourceExhausted, "the call needs {} bytes of tensors",
+      return Error(absl::StatusCode::kResourceExhausted,
+                   "the call needs {} bytes of tensors, more than any memory; use smaller shapes",
                    total);
     }
     const Layout offsets = PlanOffsets(lifetimes);
@@ -335,8 +339,10 @@ class Assigner {
     }
     for (size_t k = 0; k < scratch_.size(); ++k) {
       if (scratch_[k] != kAbsent) storage_.instructions[k].scratch.block = blocks[scratch_[k]];
-      for (auto& [a, b] : storage_.instructions[k].swaps)
-        std::tie(a, b) = std::pair(blocks[a], blocks[b]);
+      for (auto& [a, b] : storage_.instructions[k].swaps) {
+        a = blocks[a];
+        b = blocks[b];
+      }
     }
   }
 

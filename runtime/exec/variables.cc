@@ -32,8 +32,9 @@ class Finder {
   StatusOr<Variables> Find(WeightStore& weights) && {
     for (const GraphSignature& signature : graph_.signatures) Visit(signature.subgraph, true);
     // Visiting an initializer may find more.
-    for (size_t done = 0; done < found_.initializers.size();)
+    for (size_t done = 0; done < found_.initializers.size();) {
       Visit(found_.initializers[done++], false);
+    }
 
     std::map<int, DType> types;
     std::map<int, bool> written;

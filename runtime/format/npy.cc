@@ -46,8 +46,9 @@ StatusOr<std::pair<DType, int64_t>> ParseType(std::string_view descr) {
     if (descr == name) return std::pair<DType, int64_t>(type, ByteWidth(type));
   }
   int64_t width = 0;
-  if (descr.starts_with("|S"))
+  if (descr.starts_with("|S")) {
     std::from_chars(descr.data() + 2, descr.data() + descr.size(), width);
+  }
   if (width > 0) return std::pair(kString, width);
   return Invalid("its type is {}; expected little-endian numbers, bools or byte strings",
                  Quoted(descr));

@@ -101,8 +101,9 @@ class Writer {
 
   // In the narrowest type that holds them.
   std::pair<file::Indices, Offset<void>> WriteIndices(const std::vector<int32_t>& values) {
-    if (values.empty())
+    if (values.empty()) {
       return {file::Indices::Int32s, file::CreateInt32sDirect(builder_, &values).Union()};
+    }
     const auto [least, most] = std::ranges::minmax(values);
     if (least >= 0 && most <= UINT8_MAX) {
       const std::vector<uint8_t> narrow(values.begin(), values.end());

@@ -33,10 +33,14 @@ Status CheckQuantization(const Tensor& tensor) {
                    q.zero_points.size());
   }
   for (const float scale : q.scales) {
-    if (!std::isfinite(scale) || scale < 0) return Invalid("it has a scale of {}", scale);
+    if (!std::isfinite(scale) || scale < 0) {
+      return Invalid("it has a scale of {}; expected a finite number from 0 up", scale);
+    }
   }
   for (const int64_t zero : q.zero_points) {
-    if (zero < INT32_MIN || zero > INT32_MAX) return Invalid("it has a zero point of {}", zero);
+    if (zero < INT32_MIN || zero > INT32_MAX) {
+      return Invalid("it has a zero point of {}; expected one that fits in 32 bits", zero);
+    }
   }
   if (q.scales.size() > 1 && tensor.constant() &&
       (q.axis < 0 || q.axis >= tensor.shape.rank() || tensor.shape[q.axis] != q.scales.size())) {
@@ -68,8 +72,9 @@ Status CheckTensor(const Tensor& tensor) {
 class Sources {
  public:
   explicit Sources(const Subgraph& subgraph) : subgraph_(subgraph) {
-    for (const Tensor& tensor : subgraph.tensors)
+    for (const Tensor& tensor : subgraph.tensors) {
       ready_.push_back(tensor.constant() || tensor.variable);
+    }
   }
 
   Status Write(int index) {
@@ -129,11 +134,13 @@ Status CheckSubgraph(const Subgraph& subgraph, size_t subgraph_count) {
   for (const int input : subgraph.inputs) RETURN_IF_ERROR(Within("inputs", sources.Write(input)));
   for (size_t k = 0; k < subgraph.nodes.size(); ++k) {
     const Status status = CheckWiring(subgraph.nodes[k], sources, subgraph_count);
-    if (!status.ok())
+    if (!status.ok()) {
       return Within(fmt::format("node {} ({})", k, Quoted(subgraph.nodes[k].op)), status);
+    }
   }
-  for (const int output : subgraph.outputs)
+  for (const int output : subgraph.outputs) {
     RETURN_IF_ERROR(Within("outputs", sources.Read(output)));
+  }
   return OkStatus();
 }
 

@@ -49,10 +49,9 @@ constexpr Pass kSimplifications[] = {
     {"loop invariants", HoistInvariants},
 };
 
-// These make fused operators. They run once, in this order: the earlier has first pick of the
-// nodes.
+// These make fused operators. They run once, in this order: the earlier has first pick of nodes.
 constexpr Pass kFusions[] = {
-    // Spelled-out functions: layer norm, GELU, swish.
+    // Spelled-out functions: layer norm, softmax, GELU, swish.
     {"layer norms", FuseLayerNorms},
     {"softmaxes", FuseSoftmaxes},
     {"spelled-out activations", FuseActivations},

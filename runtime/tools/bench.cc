@@ -83,8 +83,9 @@ class Bench {
     for (int k = 0; k < std::clamp(options.lockstep, 1, kMaxLockstep); ++k) {
       instances_.push_back(std::make_unique<Instance>(program));
     }
-    for (const TensorView& input : inputs)
+    for (const TensorView& input : inputs) {
       shapes_.push_back({input.shape, std::ssize(input.bytes)});
+    }
   }
 
   Status TimeCalls(Benchmark& result) {
@@ -152,9 +153,10 @@ class Bench {
       running_.push_back(instance.get());
     }
     const Clock::time_point deadline = Deadline();
-    while (std::erase_if(running_, std::mem_fn(&Instance::done)), !running_.empty()) {
+    while (!running_.empty()) {
       if (Clock::now() > deadline) return absl::DeadlineExceededError("a call ran out of time");
       Advance(running_, deadline, &crew_);
+      std::erase_if(running_, std::mem_fn(&Instance::done));
     }
     for (const auto& instance : instances_) RETURN_IF_ERROR(instance->status());
     return OkStatus();

@@ -26,8 +26,8 @@ StatusOr<InputArgument> ParseInputArgument(const Signature& signature, std::stri
 StatusOr<std::vector<Shape>> ChooseShapes(const Signature& signature,
                                           std::span<const std::string> arguments);
 
-// Seeded values that most models accept: floats from -1 to 1, quantized numbers over their whole
-// range, short words, and ones for other integers, which are often indices or counts.
+// Seeded values that most models accept: floats from -1 to 1, integers of up to 16 bits over their
+// whole range, short words, and ones for wider integers, which are often indices or counts.
 StatusOr<Tensor> MakeUpInput(const TensorSpec& spec, const Shape& shape, uint32_t seed);
 
 }  // namespace tflserve

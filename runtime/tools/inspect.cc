@@ -121,8 +121,9 @@ StatusOr<Inspection> Inspect(Graph graph, std::string_view signature,
 
 std::string FormatInspection(const Inspection& inspection) {
   std::string text;
-  if (!inspection.description.empty())
+  if (!inspection.description.empty()) {
     text += "Description " + Quoted(inspection.description) + "\n\n";
+  }
   for (const Signature& signature : inspection.signatures) text += FormatSignature(signature);
   if (inspection.stateful) text += "It has variables, which a sequence keeps between calls.\n\n";
   const std::string weights =

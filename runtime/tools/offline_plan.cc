@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t kUnitsPerByte = kAlignment / 16;
 constexpr int32_t kLeftToTheDevice = -1;
 
-// 0 if the file does not say.
+// With 1 for each open dimension. 0 for strings, whose size the file does not say.
 int64_t StoredSize(const Tensor& tensor) {
   int64_t count = 1;
   for (const int64_t dim : tensor.shape) count = SaturatingMul(count, dim < 0 ? 1 : dim);

@@ -108,6 +108,12 @@ bool KeepsCount(const Editor& edit, const Node& reshape) {
          edit.symbols().Product(*in.dims) == edit.symbols().Product(*out.dims);
 }
 
+void RewriteAsReshape(Editor& edit, int n, int source, const std::vector<int64_t>& target) {
+  edit.Rewrite(n, {.op = "RESHAPE",
+                   .inputs = {source, edit.AddInts({std::ssize(target)}, target)},
+                   .outputs = edit.node(n).outputs});
+}
+
 void MergeReshapes(Editor& edit, int n) {
   const Node& node = edit.node(n);
   const int in = node.inputs[0];
@@ -121,9 +127,7 @@ void MergeReshapes(Editor& edit, int n) {
   }
   const int given = InputOf(node, 1);
   if (source == in && (given == kAbsent || edit.tensor(given).constant())) return;
-  edit.Rewrite(n, {.op = "RESHAPE",
-                   .inputs = {source, edit.AddInts({std::ssize(*target)}, *target)},
-                   .outputs = {out}});
+  RewriteAsReshape(edit, n, source, *target);
 }
 
 void MergeTransposes(Editor& edit, int n) {
@@ -140,10 +144,7 @@ void MergeTransposes(Editor& edit, int n) {
   // Moving only axes of size 1 moves no bytes.
   std::erase_if(*order, [&](int64_t axis) { return edit.facts(node.inputs[0]).Size(axis) == 1; });
   const auto target = TargetFor(edit.facts(node.outputs[0]));
-  if (!target || !std::ranges::is_sorted(*order)) return;
-  edit.Rewrite(n, {.op = "RESHAPE",
-                   .inputs = {node.inputs[0], edit.AddInts({std::ssize(*target)}, *target)},
-                   .outputs = node.outputs});
+  if (target && std::ranges::is_sorted(*order)) RewriteAsReshape(edit, n, node.inputs[0], *target);
 }
 
 }  // namespace
@@ -161,7 +162,11 @@ void RemoveIdentities(Editor& edit) {
 
 void MergeLayoutChanges(Editor& edit) {
   edit.Each({"RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE"}, [&](int n) {
-    Is(edit.node(n), "TRANSPOSE") ? MergeTransposes(edit, n) : MergeReshapes(edit, n);
+    if (Is(edit.node(n), "TRANSPOSE")) {
+      MergeTransposes(edit, n);
+    } else {
+      MergeReshapes(edit, n);
+    }
   });
 }
 

@@ -53,8 +53,9 @@ class Restater {
     const auto axes = edit_.facts(node.inputs[1]).Ints();
     const int64_t rank = std::ssize(kept_);
     if (!in || !axes || std::ssize(*in) != rank ||
-        !std::equal(kept_.begin(), kept_.end() - 1, in->begin()))
+        !std::equal(kept_.begin(), kept_.end() - 1, in->begin())) {
       return false;
+    }
     const auto is_last = [&](int64_t axis) { return axis == -1 || axis == rank - 1; };
     return std::ranges::any_of(*axes, is_last) && std::ranges::all_of(*axes, [&](int64_t axis) {
              return is_last(axis) || edit_.facts(node.inputs[0]).Size(axis) == 1;

@@ -38,8 +38,9 @@ void ShareEqualConstants(Graph& graph) {
         const size_t step = std::max<size_t>(size / kSamples, 1) | 1;
         for (size_t at = 0; at < size; at += step) key += tensor.data.as<char>()[at];
         const Bytes& first = firsts.try_emplace(std::move(key), tensor.data).first->second;
-        if (first.data() != tensor.data.data() && first == tensor.data)
+        if (first.data() != tensor.data.data() && first == tensor.data) {
           verdict->second.second = first;
+        }
       }
       tensor.data = verdict->second.second;
     }

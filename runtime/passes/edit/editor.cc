@@ -16,6 +16,19 @@ namespace {
 constexpr uint64_t kPlaceGap = uint64_t{1} << 36;
 constexpr uint64_t kPlaceStep = uint64_t{1} << 18;
 
+// Puts what is certain of a computed tensor's shape in the place of what the file hints.
+void Declare(const Facts& facts, Tensor& tensor) {
+  tensor.proven = facts.shape().has_value();
+  if (!facts.dims) return;
+  if (!tensor.ranked || tensor.shape.rank() != facts.rank()) {
+    tensor.shape = Shape::Filled(facts.rank(), -1);
+  }
+  tensor.ranked = true;
+  for (int axis = 0; axis < facts.rank(); ++axis) {
+    if (facts.Size(axis) >= 0) tensor.shape[axis] = facts.Size(axis);
+  }
+}
+
 }  // namespace
 
 Editor::Editor(GraphEditor& graph, Subgraph subgraph)
@@ -194,22 +207,6 @@ void Editor::Sweep() {
     }
   }
 }
-
-namespace {
-
-// Puts what is certain of a computed tensor's shape in the place of what the file hints.
-void Declare(const Facts& facts, Tensor& tensor) {
-  tensor.proven = facts.shape().has_value();
-  if (!facts.dims) return;
-  if (!tensor.ranked || tensor.shape.rank() != facts.rank())
-    tensor.shape = Shape::Filled(facts.rank(), -1);
-  tensor.ranked = true;
-  for (int axis = 0; axis < facts.rank(); ++axis) {
-    if (facts.Size(axis) >= 0) tensor.shape[axis] = facts.Size(axis);
-  }
-}
-
-}  // namespace
 
 Subgraph Editor::Build() const {
   Subgraph subgraph{.name = name_, .inputs = inputs_, .outputs = outputs()};

@@ -20,8 +20,7 @@ struct Facts {
 
   // -1 if it is unknown.
   int rank() const { return dims ? static_cast<int>(dims->size()) : -1; }
-  // The size of an axis, which may count from the end. -1 if it is unknown or there is no such
-  // axis.
+  // The size of an axis, which may count from the end. -1 if it is unknown or out of range.
   int64_t Size(int64_t axis) const;
   // If every dimension is known. It has passed Shape::Check.
   std::optional<Shape> shape() const;

@@ -30,8 +30,7 @@ Dim Stretch(const Facts& in, const Dims& others, Symbols& symbols) {
       return symbols.NewSize();
     }
   }
-  // If a cancelled size is 0, RESHAPE goes by the dimensions that are not, so the rest must be
-  // known.
+  // If a cancelled size is 0, RESHAPE goes by the sizes that are not, so those must be known.
   const Dim count = symbols.Product(left);
   if (!divisor.known() || divisor.offset < 1 ||
       (cancelled && (!count.known() || count.offset == 0))) {
@@ -150,8 +149,9 @@ Result Pad(const Site& site) {
   const Result& paddings = site.in(1).values;
   if (!dims) return std::nullopt;
   Symbols& symbols = site.symbols();
-  if (!paddings || paddings->size() != 2 * dims->size())
+  if (!paddings || paddings->size() != 2 * dims->size()) {
     return NewSizes(std::ssize(*dims), symbols);
+  }
   for (size_t axis = 0; axis < dims->size(); ++axis) {
     const Dim added = symbols.Sum((*paddings)[2 * axis], (*paddings)[2 * axis + 1]);
     (*dims)[axis] = symbols.Sum((*dims)[axis], added);

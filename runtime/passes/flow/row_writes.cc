@@ -12,8 +12,7 @@ namespace {
 
 constexpr int64_t kMostCheckedRows = 1 << 16;
 
-// Whether `t` is the rows of `array` from `first` on, `count` of them or -1 for all, each one
-// whole.
+// Whether `t` is whole rows of `array` from `first` on: `count` of them, or -1 for all.
 bool IsRows(const Editor& body, int t, int array, const Dims& dims, Dim first, Dim count) {
   const Node* slice = body.ProducedBy(t, "SLICE");
   if (slice == nullptr || slice->inputs[0] != array) return false;

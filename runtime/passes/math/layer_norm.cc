@@ -90,8 +90,9 @@ struct Normalization {
 std::optional<Normalization> AroundTransposes(const Editor& edit, Normalization inner) {
   const Node* before = edit.ProducedBy(inner.rows.tensor, "TRANSPOSE");
   const int reader = edit.SoleReader(inner.result);
-  if (before == nullptr || reader == kAbsent || !Is(edit.node(reader), "TRANSPOSE"))
+  if (before == nullptr || reader == kAbsent || !Is(edit.node(reader), "TRANSPOSE")) {
     return std::nullopt;
+  }
   const Node& after = edit.node(reader);
   const auto there = OrderOf(edit, *before);
   const auto back = OrderOf(edit, after);
@@ -195,8 +196,9 @@ class NormFinder {
       return Form{.gain = {values[0]}};
     }
     const int rank = edit_.facts(spread_.rows.tensor).rank();
-    if (!row_shape_ || constant.shape.PaddedTo(rank) != row_shape_->PaddedTo(rank))
+    if (!row_shape_ || constant.shape.PaddedTo(rank) != row_shape_->PaddedTo(rank)) {
       return std::nullopt;
+    }
     return Form{.gain = {values, values + count}};
   }
 

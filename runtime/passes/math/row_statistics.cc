@@ -138,8 +138,9 @@ bool HasOneValuePerRow(const Editor& edit, int t, Rows rows) {
     if (rows.Along(axis)) expected[axis] = 1;
   }
   Dims found = *edit.facts(t).dims;
-  if (found.size() < expected.size())
+  if (found.size() < expected.size()) {
     found.insert(found.begin(), expected.size() - found.size(), 1);
+  }
   return found == expected;
 }
 

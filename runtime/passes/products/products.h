@@ -13,8 +13,7 @@ void FoldScaleAndShift(Editor& edit);
 void FoldActivations(Editor& edit);
 
 // A TRANSPOSE of the last two axes becomes a flag of the BATCH_MATMUL that reads it, and a product
-// with a constant matrix becomes a FULLY_CONNECTED that has the matrix as its weights, to be
-// packed.
+// with a constant matrix becomes a FULLY_CONNECTED that packs the matrix as its weights.
 void SimplifyMatrixProducts(Editor& edit);
 
 // A FULLY_CONNECTED reads large quantized weights as they are, where the file has a DEQUANTIZE in

@@ -11,16 +11,18 @@ using Body = std::function<Tensors(SubgraphBuilder&, const Tensors&)>;
 
 Tensors Parameters(SubgraphBuilder& callee, SubgraphBuilder& caller, const Tensors& arguments) {
   Tensors parameters;
-  for (const int argument : arguments)
+  for (const int argument : arguments) {
     parameters.push_back(callee.Input(caller.tensor(argument).type));
+  }
   return parameters;
 }
 
 SubgraphBuilder Function(GraphBuilder& g, SubgraphBuilder& caller, const Tensors& arguments,
                          const Body& body) {
   SubgraphBuilder callee = g.AddSubgraph();
-  for (const int output : body(callee, Parameters(callee, caller, arguments)))
+  for (const int output : body(callee, Parameters(callee, caller, arguments))) {
     callee.Output(output);
+  }
   return callee;
 }
 
@@ -44,8 +46,9 @@ Outcome RunLoop(int trips, const std::vector<Array>& state, const Body& body) {
   GraphBuilder g;
   Tensors inputs;
   for (const Array& value : state) inputs.push_back(g.Input(value.type, value.shape));
-  for (const int result : Repeat(g, g, g.Constant(I32({}, {1.0 * trips})), inputs, body))
+  for (const int result : Repeat(g, g, g.Constant(I32({}, {1.0 * trips})), inputs, body)) {
     g.Output(result);
+  }
   return g.Run(state);
 }
 

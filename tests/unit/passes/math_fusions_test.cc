@@ -2,18 +2,14 @@
 #include <string>
 #include <vector>
 
-#include "runtime/passes/passes.h"
-#include "tests/unit/support/graph_builder.h"
+#include "tests/unit/passes/pass_test.h"
 
 namespace tflserve::testing {
 namespace {
 
 using enum DType;
-using ::testing::Contains;
-using ::testing::ElementsAre;
-using ::testing::Not;
 
-class MathFusions : public ::testing::Test {
+class MathFusions : public PassTest {
  protected:
   int Input(const Shape& shape, const Typed& type = kFloat32) {
     Shape actual = shape;
@@ -37,17 +33,10 @@ class MathFusions : public ::testing::Test {
   // The operators that the passes leave, once it is checked that the answers stay.
   std::vector<std::string> Fused(const std::vector<int>& outputs, double tolerance = 1e-5) {
     for (const int t : outputs) g_.Output(t);
-    const Outcome plain = g_.Run(inputs_);
-    StatusOr<Graph> graph = g_.Parse();
-    if (!plain.ok()) return {plain.status().ToString()};
-    EXPECT_THAT(g_.RunRewritten(inputs_), YieldsAll(*plain, tolerance));
-    EXPECT_EQ(RunPasses(*graph, {.validate = true}), OkStatus());
-    std::vector<std::string> ops;
-    for (const Node& node : graph->subgraphs[0].nodes) ops.push_back(node.op);
-    return ops;
+    ExpectSameAnswers(inputs_, tolerance);
+    return Rewrite();
   }
 
-  GraphBuilder g_;
   std::vector<Array> inputs_;
 };
 

@@ -49,8 +49,9 @@ class ProductFusions : public ::testing::Test {
     std::vector<InputShape> shapes;
     for (const Array& input : inputs_) shapes.push_back({input.shape});
     RETURN_IF_ERROR(instance.Begin(0, shapes));
-    for (int k = 0; k < std::ssize(inputs_); ++k)
+    for (int k = 0; k < std::ssize(inputs_); ++k) {
       std::ranges::copy(inputs_[k].data.span(), instance.input(k).begin());
+    }
     Crew crew(3);
     Advance(std::array{&instance}, Clock::time_point::max(), &crew);
     RETURN_IF_ERROR(instance.status());

@@ -98,8 +98,9 @@ TEST_F(Products, AStrideMovesUpThroughAResidualBlock) {
   EXPECT_THAT(Simplify(), UnorderedElementsAre("PAD", "CONV_2D", "TANH", "CONV_2D", "STRIDED_SLICE",
                                                "ADD", "CONV_2D", "CONV_2D"));
   EXPECT_EQ(First("CONV_2D").options.Int("stride_h"), 2);
-  for (const int64_t size : {1, 6, 7})
+  for (const int64_t size : {1, 6, 7}) {
     ExpectSameAnswers({Random(kFloat32, {1, size, size + 1, 4}, 1)});
+  }
 }
 
 }  // namespace

@@ -144,8 +144,9 @@ TEST(Optimize, KeepsTheNamesAndOrderOfOutputsThatTurnOutEqual) {
   }
   const Graph graph = Exported(*g.Parse());
   std::vector<std::string> names;
-  for (const int t : graph.subgraphs[0].outputs)
+  for (const int t : graph.subgraphs[0].outputs) {
     names.push_back(graph.subgraphs[0].tensors[t].name);
+  }
   EXPECT_THAT(names, ElementsAre("again", "copy", "first", "x"));
   const Array in = F32({1, 2}, {1, 2});
   const Array negated = F32({1, 2}, {-1, -2});
