@@ -1,5 +1,9 @@
 // Converters spell these functions in many ways, and erf only ever as some approximation. So a
-// curve is recognized by its values, and not by its operators.
+// curve is recognized by its values at many probes. That says something of the values in between
+// only if the curve has no means to bend there: it must be a polynomial of low degree in no more
+// other functions than the known one needs for itself.
+#include <absl/container/flat_hash_map.h>
+
 #include <algorithm>
 #include <cmath>
 #include <vector>
@@ -9,21 +13,36 @@
 #include "runtime/passes/edit/families.h"
 #include "runtime/passes/math/curve.h"
 #include "runtime/passes/math/math_fusions.h"
+#include "runtime/passes/math/row_statistics.h"
 
 namespace tflserve {
 namespace {
 
-struct Known {
+// What a curve may do besides adding and multiplying, a bit for each kind.
+using Bends = uint32_t;
+constexpr Bends kSigmoid = 1 << 0;  // LOGISTIC or TANH.
+constexpr Bends kExp = 1 << 1;
+constexpr Bends kDivision = 1 << 2;
+constexpr Bends kLowerBound = 1 << 3;
+constexpr Bends kUpperBound = 1 << 4;
+constexpr Bends kAbs = 1 << 5;
+constexpr Bends kSign = 1 << 6;
+constexpr Bends kOther = 1 << 7;
+constexpr Bends kClamp = kLowerBound | kUpperBound;
+
+// Enough for the numerator of a fraction that stands in for erf.
+constexpr int kHighestDegree = 16;
+
+struct Spelling {
   Unary function;
-  std::string_view op;
-  Origin origin = Origin::kBuiltin;
+  Bends bends;  // Each at most once.
 };
 
-constexpr Known kKnown[] = {
-    {Unary::kSwish, kSwishOp, Origin::kFused},
-    {Unary::kHardSwish, "HARD_SWISH"},
-    {Unary::kGelu, "GELU"},
-    {Unary::kGeluByTanh, "GELU"},
+constexpr Spelling kSpellings[] = {
+    {Unary::kSwish, kSigmoid},          {Unary::kSwish, kExp | kDivision},
+    {Unary::kHardSwish, kClamp},        {Unary::kGelu, kSigmoid},
+    {Unary::kGelu, kClamp | kDivision}, {Unary::kGelu, kAbs | kSign | kExp | kDivision},
+    {Unary::kGeluByTanh, kSigmoid},     {Unary::kGeluByTanh, kExp | kDivision},
 };
 
 // As a share of the input. Rounding stays below it; the two forms of GELU are 200 times as far
@@ -38,26 +57,64 @@ const std::vector<float>& Probes() {
     for (int exponent = -40; exponent < -7; ++exponent) add(std::ldexp(1.0F, exponent));
     for (int step = 1; step < 1024; ++step) add(static_cast<float>(step) / 100);
     for (int step = 0; step < 256; ++step) add(10 * std::pow(1.1F, static_cast<float>(step)));
+    for (int exponent = 39; exponent <= 120; ++exponent) add(std::ldexp(1.0F, exponent));
     return all;
   }();
   return probes;
 }
 
-// Steps and waves could hide between the probes, and so could the bends that large constants make.
-bool IsSmooth(const Editor& edit, const Curve& curve) {
-  constexpr float kLargestConstant = 1000;
-  const auto is_tame = [&](int t) {
-    const Tensor& tensor = edit.tensor(t);
-    return tensor.type == DType::kFloat32 &&
-           (!tensor.constant() || t == curve.input ||
-            std::abs(*tensor.data.as<float>()) <= kLargestConstant);
+Bends BendsOfActivation(const Node& node) {
+  const auto is = [&](Activation kind) {
+    return node.options.Int("activation") == static_cast<int>(kind);
   };
-  return std::ranges::all_of(curve.nodes, [&](int n) {
-    const Node& node = edit.node(n);
-    return !IsAny(node, {"FLOOR", "CEIL", "ROUND", "FLOOR_DIV", "FLOOR_MOD", "SIN", "COS",
-                         "FAKE_QUANT"}) &&
-           std::ranges::all_of(node.inputs, is_tame) && is_tame(node.outputs[0]);
-  });
+  if (is(Activation::kNone)) return 0;
+  if (is(Activation::kRelu)) return kLowerBound;
+  return is(Activation::kRelu6) || is(Activation::kReluN1To1) ? kClamp : kOther;
+}
+
+Bends BendsOfFunction(const Node& node) {
+  if (IsAny(node, {"LOGISTIC", "TANH"})) return kSigmoid;
+  if (Is(node, "EXP")) return kExp;
+  if (Is(node, "DIV")) return kDivision;
+  if (IsAny(node, {"RELU", "MAXIMUM"})) return kLowerBound;
+  if (Is(node, "MINIMUM")) return kUpperBound;
+  if (IsAny(node, {"RELU6", "RELU_0_TO_1", "RELU_N1_TO_1"})) return kClamp;
+  if (Is(node, "ABS")) return kAbs;
+  return Is(node, "SIGN") ? kSign : kOther;
+}
+
+// The degree of a node's result, given those of its first and last inputs. Absent if it is not a
+// polynomial of them.
+std::optional<int> DegreeOf(const Editor& edit, const Node& node, int first, int last) {
+  if (IsAny(node, {"ADD", "SUB", "NEG"})) return std::max(first, last);
+  if (IsAny(node, {"MUL", "SQUARE"})) return first + last;
+  if (Is(node, "DIV") && last == 0) return first;
+  if (!Is(node, "POW")) return std::nullopt;
+  const float exponent = SingleFloat(edit, node.inputs[1]).value_or(0);
+  if (exponent < 1 || exponent > kHighestDegree || exponent != std::floor(exponent)) {
+    return std::nullopt;
+  }
+  return first * static_cast<int>(exponent);
+}
+
+// Absent if the curve has one kind twice, is of too high a degree, or is not all of floats.
+std::optional<Bends> BendsOf(const Editor& edit, const Curve& curve) {
+  // In the input and the results of bends. Constants have 0.
+  absl::flat_hash_map<int, int> degrees = {{curve.input, 1}};
+  Bends all = 0;
+  for (auto n = curve.nodes.rbegin(); n != curve.nodes.rend(); ++n) {
+    const Node& node = edit.node(*n);
+    const int first = degrees[node.inputs.front()];
+    const int last = degrees[node.inputs.back()];
+    const std::optional<int> degree = DegreeOf(edit, node, first, last);
+    for (const Bends bends : {degree ? 0 : BendsOfFunction(node), BendsOfActivation(node)}) {
+      if ((all & bends) != 0) return std::nullopt;
+      all |= bends;
+    }
+    if (degree > kHighestDegree || !ReadsOnlyFloats(edit, node)) return std::nullopt;
+    degrees[node.outputs[0]] = degree.value_or(1);
+  }
+  return all;
 }
 
 bool Matches(const float* values, Unary function) {
@@ -70,14 +127,33 @@ bool Matches(const float* values, Unary function) {
   return true;
 }
 
-const Known* Recognize(const Editor& edit, const Curve& curve) {
-  if (!IsSmooth(edit, curve)) return nullptr;
+std::optional<Unary> Recognize(const Editor& edit, const Curve& curve) {
+  const std::optional<Bends> bends = BendsOf(edit, curve);
+  const auto allows = [&](const Spelling& spelling) {
+    return bends && (*bends & ~spelling.bends) == 0;
+  };
+  if (!IsFloat(edit, curve.output) || std::ranges::none_of(kSpellings, allows)) return std::nullopt;
   const std::optional<Tensor> values = Tabulate(edit, curve, Bytes::Of(Probes()));
-  if (!values) return nullptr;
-  for (const Known& known : kKnown) {
-    if (Matches(values->data.as<float>(), known.function)) return &known;
+  if (!values) return std::nullopt;
+  for (const Spelling& spelling : kSpellings) {
+    if (allows(spelling) && Matches(values->data.as<float>(), spelling.function)) {
+      return spelling.function;
+    }
   }
-  return nullptr;
+  return std::nullopt;
+}
+
+Node NodeFor(Unary function, const Curve& curve) {
+  Node node{.op = "GELU", .inputs = {curve.input}, .outputs = {curve.output}};
+  if (function == Unary::kGeluByTanh) {
+    node.options.SetInt("approximate", 1);
+  } else if (function == Unary::kHardSwish) {
+    node.op = "HARD_SWISH";
+  } else if (function == Unary::kSwish) {
+    node.op = kSwishOp;
+    node.origin = Origin::kFused;
+  }
+  return node;
 }
 
 }  // namespace
@@ -90,14 +166,9 @@ void FuseActivations(Editor& edit) {
       if (curve.input_reads > 1 && curve.nodes.size() > 1) found = curve;
       return !found;
     });
-    const Known* known = found ? Recognize(edit, *found) : nullptr;
-    if (known == nullptr) return;
-    Node node{.op = std::string(known->op),
-              .origin = known->origin,
-              .inputs = {found->input},
-              .outputs = {found->output}};
-    if (known->function == Unary::kGeluByTanh) node.options.SetInt("approximate", 1);
-    edit.Rewrite(n, std::move(node));
+    if (const auto function = found ? Recognize(edit, *found) : std::nullopt) {
+      edit.Rewrite(n, NodeFor(*function, *found));
+    }
   });
 }
 

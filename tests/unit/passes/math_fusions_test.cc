@@ -189,6 +189,44 @@ TEST_F(MathFusions, LeavesFunctionsThatOnlyLookAlike) {
   EXPECT_THAT(Fused({steeper, capped}), ElementsAre("ELEMENTWISE_CHAIN", "ELEMENTWISE_CHAIN"));
 }
 
+TEST_F(MathFusions, FindsSwishByAnExponentialAndHardSwishByTwoBounds) {
+  const int x = Input({50});
+  const int swish = g_.Op("DIV", {x, Add(Op("EXP", Op("NEG", x)), Number(1))});
+  const int gate = g_.Op("MINIMUM", {Op("RELU", Add(x, Number(3))), Number(6)});
+  EXPECT_THAT(Fused({swish, Mul(x, g_.Op("DIV", {gate, Number(6)}))}),
+              ElementsAre("SWISH", "HARD_SWISH"));
+}
+
+TEST_F(MathFusions, FindsGeluByAFractionForErf) {
+  const int x = Input({50});
+  const int z =
+      g_.Op("MINIMUM", {g_.Op("MAXIMUM", {Mul(x, Number(0.70710678)), Number(-4)}), Number(4)});
+  const int square = Mul(z, z);
+  const auto series = [&](const std::vector<double>& coefficients) {
+    int sum = Number(0);
+    for (const double c : coefficients) sum = Add(Mul(sum, square), Number(c));
+    return sum;
+  };
+  const int above = series({-2.72614226e-10, 2.77068142e-8, -2.10102402e-6, -5.69250639e-5,
+                            -7.34990630e-4, -2.95459981e-3, -1.60960333e-2});
+  const int below =
+      series({-1.45660718e-5, -2.13374055e-4, -1.68282697e-3, -7.37332917e-3, -1.42647391e-2});
+  const int erf = g_.Op("DIV", {Mul(z, above), below});
+  EXPECT_THAT(Fused({Mul(Mul(x, Number(0.5)), Add(erf, Number(1)))}, 1e-6), ElementsAre("GELU"));
+}
+
+TEST_F(MathFusions, KeepsWhatDiffersFromSwishOnlyInANarrowPeakOrFarOut) {
+  const int x = g_.Input(kFloat32, {1});
+  const int gate = Op("LOGISTIC", x);
+  const auto swish_plus = [&](int term) { return Mul(x, Add(gate, term)); };
+  const int distance = Mul(Sub(x, Number(1.005)), Number(1000));
+  g_.Output(swish_plus(Op("RELU", Sub(Number(1), Op("ABS", distance)))));
+  g_.Output(swish_plus(Op("EXP", Op("NEG", Op("SQUARE", distance)))));
+  g_.Output(swish_plus(Mul(x, Number(1e-20))));
+  ExpectSameAnswers({F32({1}, {1.005})}, 1e-6);
+  ExpectSameAnswers({F32({1}, {1e20})}, 1e14);
+}
+
 TEST_F(MathFusions, TabulatesFunctionsOfAByte) {
   const int x = Input({1000}, {kInt8, 0.05, 3});
   const int gate = g_.Op("LOGISTIC", {x}, {}, {{kInt8, 1 / 256.0, -128}})[0];
