@@ -330,7 +330,19 @@ class Assigner {
     return OkStatus();
   }
 
+  // Points each part at the outermost buffer that it is in, or resolving a long chain of joins
+  // would take quadratic time. A whole is always newer than its parts.
+  void ShortenNesting() {
+    for (auto part = buffers_.rbegin(); part != buffers_.rend(); ++part) {
+      if (part->parent == kAbsent) continue;
+      const Place outermost = Resolved({part->parent, part->offset_in_parent});
+      part->parent = outermost.buffer;
+      part->offset_in_parent = outermost.offset;
+    }
+  }
+
   void NameBlocks(const std::vector<size_t>& blocks) {
+    ShortenNesting();
     storage_.addresses.resize(places_.size());
     for (size_t value = 0; value < places_.size(); ++value) {
       if (places_[value].buffer == kAbsent) continue;

@@ -52,6 +52,18 @@ TEST(Instance, ReusesMemoryAlongAChain) {
   EXPECT_EQ(instance.arena_bytes(), 4096);
 }
 
+TEST(Instance, ComputesNestedJoinsInOnePiece) {
+  GraphBuilder g;
+  int x = g.Op("NEG", {g.Input(kFloat32, {1})});
+  for (const double k : {1, 2, 3}) {
+    x = g.Op("CONCATENATION", {g.Constant(F32({1}, {k})), x, g.Constant(F32({1}, {10 * k}))});
+  }
+  g.Output(x);
+  Instance instance(g.Load(false).value());
+  EXPECT_THAT(Call(instance, F32({1}, {5})), Yields(F32({7}, {3, 2, 1, -5, 10, 20, 30})));
+  EXPECT_EQ(instance.arena_bytes(), 64);
+}
+
 TEST(Instance, GivesBackWhatOneLargeCallTook) {
   MemoryBudget budget(3 << 20);
   Instance instance(Doubler(), {.max_bytes = 4 << 20, .budget = &budget});
