@@ -112,7 +112,10 @@ Status RunPass(const Pass& pass, GraphEditor& graph) {
 StatusOr<bool> RunRound(std::span<const Pass> passes, Graph& graph, const PassOptions& options,
                         Allowances& allowances) {
   GraphEditor editor(std::move(graph), options, allowances);
-  for (const Pass& pass : passes) RETURN_IF_ERROR(RunPass(pass, editor));
+  for (const Pass& pass : passes) {
+    if (editor.too_bulky()) break;
+    RETURN_IF_ERROR(RunPass(pass, editor));
+  }
   graph = editor.Build();
   return editor.edits() > 0;
 }

@@ -1,7 +1,8 @@
 // Rewrites that make a graph cheaper to run. passes.cc lists them.
 //
 // A call that succeeded gives the same answer afterwards, up to the rounding of floats. One that
-// failed may now succeed, where the fault was in something that no output needs.
+// failed may now succeed, where the fault was in something that no output needs. A node
+// that could never succeed may now fail the load, if the operand at fault has become a constant.
 #pragma once
 
 #include <cstdint>

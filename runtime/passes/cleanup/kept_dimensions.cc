@@ -3,6 +3,7 @@
 
 #include "runtime/passes/cleanup/cleanup.h"
 #include "runtime/passes/edit/families.h"
+#include "runtime/passes/edit/graph_editor.h"
 
 namespace tflserve {
 namespace {
@@ -16,7 +17,8 @@ class Restater {
   Restater(Editor& edit, int reshape)
       : edit_(edit), reshape_(reshape), kept_(*edit.facts(edit.node(reshape).outputs[0]).dims) {}
 
-  bool CanRestate(int t, int depth) const {
+  bool CanRestate(int t, int depth) {
+    ++visits_;
     const int n = edit_.Producer(t);
     if (n == kAbsent || !edit_.pure(n) || depth > kMaxDepth || !IsFloat(edit_, t)) return false;
     const Node& node = edit_.node(n);
@@ -27,6 +29,9 @@ class Restater {
              return IsNumber(input) || (edit_.SameShape(input, t) && CanRestate(input, depth + 1));
            });
   }
+
+  // After CanRestate: no fewer than the nodes that Restate will add.
+  int visits() const { return visits_; }
 
   int Restate(int t) {
     if (IsNumber(t)) return t;
@@ -66,6 +71,7 @@ class Restater {
   int reshape_;
   Dims kept_;
   std::map<int, int> restated_;
+  int visits_ = 0;
 };
 
 }  // namespace
@@ -76,7 +82,10 @@ void KeepReducedDimensions(Editor& edit) {
     const int output = edit.node(n).outputs[0];
     if (edit.facts(output).Size(-1) != 1) return;
     Restater restater(edit, n);
-    if (restater.CanRestate(input, 0)) edit.Replace(output, restater.Restate(input));
+    if (restater.CanRestate(input, 0) &&
+        edit.graph().allowances().copied_nodes.Spend(restater.visits())) {
+      edit.Replace(output, restater.Restate(input));
+    }
   });
 }
 

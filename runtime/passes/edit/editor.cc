@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "runtime/graph/bulk.h"
 #include "runtime/ops/table.h"
 #include "runtime/passes/edit/graph_editor.h"
 #include "runtime/passes/facts/infer.h"
@@ -15,6 +16,8 @@ namespace {
 // both long runs of insertions and insertions among those fit before the next Renumber.
 constexpr uint64_t kPlaceGap = uint64_t{1} << 36;
 constexpr uint64_t kPlaceStep = uint64_t{1} << 18;
+
+constexpr size_t kLongestCopiedName = 4096;
 
 // Puts what is certain of a computed tensor's shape in the place of what the file hints.
 void Declare(const Facts& facts, Tensor& tensor) {
@@ -33,7 +36,7 @@ void Declare(const Facts& facts, Tensor& tensor) {
 
 Editor::Editor(GraphEditor& graph, Subgraph subgraph)
     : graph_(graph), name_(std::move(subgraph.name)), inputs_(std::move(subgraph.inputs)) {
-  for (Tensor& tensor : subgraph.tensors) AddTensor(std::move(tensor));
+  for (Tensor& tensor : subgraph.tensors) Adopt(std::move(tensor));
   for (const Node& node : subgraph.nodes) {
     const OpDef* def = FindOp(node);
     if (def == nullptr || def->inputs.empty()) continue;
@@ -88,6 +91,14 @@ bool Editor::Replaceable(int t) const {
 }
 
 int Editor::AddTensor(Tensor tensor) {
+  if (tensor.name.size() > kLongestCopiedName) {
+    tensor.name.clear();
+    tensor.name.shrink_to_fit();
+  }
+  return Adopt(std::move(tensor));
+}
+
+int Editor::Adopt(Tensor tensor) {
   TensorEntry& entry = tensors_.emplace_back(TensorEntry{.tensor = std::move(tensor)});
   entry.overwritten = entry.tensor.variable;
   if (entry.tensor.constant() || entry.tensor.variable) {
@@ -285,6 +296,7 @@ void Editor::AddUse(int n, int k) {
   if (t == kAbsent) return;
   nodes_[n].use_positions[k] = static_cast<int>(tensors_[t].uses.size());
   tensors_[t].uses.push_back({n, k});
+  graph_.CountReadBulk(Bulk(tensor(t)) - 1);
   if (n == kExit) ++tensors_[t].times_output;
 }
 
@@ -296,6 +308,7 @@ void Editor::DropUse(int n, int k) {
   uses[position] = uses.back();
   nodes_[uses[position].node].use_positions[uses[position].input] = position;
   uses.pop_back();
+  graph_.CountReadBulk(1 - Bulk(tensor(t)));
   if (n == kExit) --tensors_[t].times_output;
   if (uses.empty()) maybe_unread_.push_back(t);
 }

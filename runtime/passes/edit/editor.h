@@ -96,7 +96,8 @@ class Editor {
 
   // Changing. A tensor must be computed before every node that is made to read it.
 
-  // A constant, or a tensor for a node that is about to be added.
+  // A constant, or a tensor for a node that is about to be added. A name of many kilobytes is
+  // dropped, since any number of tensors may be named after one.
   int AddTensor(Tensor tensor);
   // A tensor with the type and quantization of `t`, for a node that is about to be added.
   int AddTensorLike(int t);
@@ -146,6 +147,7 @@ class Editor {
     bool overwritten = false;
   };
 
+  int Adopt(Tensor tensor);
   int Insert(int before, Node node);
   void Link(int n, int before);
   void Unlink(int n);

@@ -5,6 +5,7 @@
 #include "runtime/exec/instance.h"
 #include "runtime/ops/table.h"
 #include "runtime/ops/weight_store.h"
+#include "runtime/passes/edit/graph_editor.h"
 
 namespace tflserve {
 namespace {
@@ -75,9 +76,11 @@ std::optional<Forecast> Prepare(const Editor& edit, int n) {
   if (def->create != nullptr) {
     const Graph alone = Isolate(edit, n);
     const Subgraph& subgraph = alone.subgraphs[0];
-    WeightStore weights(edit.options().max_weight_bytes);
+    Allowance& allowance = edit.graph().allowances().trial_bytes;
+    WeightStore weights(std::min(edit.options().max_weight_bytes, allowance.left()));
     NodeSetup setup({subgraph.nodes[0], input_tensors, output_tensors}, alone, subgraph, weights);
     fixed = def->create(setup);
+    allowance.Spend(weights.bytes());
     if (!fixed.ok()) return std::nullopt;
   }
 

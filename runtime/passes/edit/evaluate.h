@@ -18,7 +18,8 @@ struct Forecast {
 };
 
 // What the operator's Prepare says, given the facts of the inputs. Absent if it fails, or if the
-// facts are not enough. For an operator that packs weights this takes as long as packing them.
+// facts are not enough. For an operator that packs weights this takes as long as packing them,
+// and is absent once Allowances::trial_bytes are spent.
 std::optional<Forecast> Prepare(const Editor& edit, int n);
 
 // The outputs, as constants, of a model that has no inputs. Absent if it fails or would take more

@@ -84,8 +84,11 @@ Allowances::Allowances(const Graph& graph, const PassOptions& options) {
   int64_t nodes = 0;
   for (const Subgraph& subgraph : graph.subgraphs) nodes += Bulk(subgraph);
   copied_nodes = Allowance(2 * nodes + 20'000);
-  derived_bytes =
-      Allowance(std::min(8 * StoredBytes(graph) + (64 << 20), options.max_weight_bytes));
+  most_read_bulk = 8 * nodes + 1'000'000;
+  const int64_t stored = StoredBytes(graph);
+  derived_bytes = Allowance(std::min(8 * stored + (64 << 20), options.max_weight_bytes));
+  // Operators are asked in every round, and in a loop several times.
+  trial_bytes = Allowance(128 * stored + (256 << 20));
   expanded_weights = Allowance(options.max_weight_bytes);
 }
 
@@ -101,7 +104,7 @@ GraphEditor::GraphEditor(Graph graph, const PassOptions& options, Allowances& al
   }
   for (const int s : order_) Open(s, std::move(shell_.subgraphs[s]));
   shell_.subgraphs.clear();
-  InferGraph(*this);
+  if (!too_bulky()) InferGraph(*this);
 }
 
 void GraphEditor::Open(int s, Subgraph subgraph) {

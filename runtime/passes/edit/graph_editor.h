@@ -30,6 +30,7 @@ class Allowance {
     left_ -= amount;
     return true;
   }
+  int64_t left() const { return left_; }
 
  private:
   int64_t left_;
@@ -39,9 +40,11 @@ class Allowance {
 struct Allowances {
   Allowances(const Graph& graph, const PassOptions& options);
 
-  Allowance copied_nodes{0};      // Copies of subgraphs: inlining, and one for each call.
-  Allowance derived_bytes{0};     // Constants computed from other constants.
+  Allowance copied_nodes{0};      // Copies of subgraphs, nodes and tensors, by their Bulk.
+  Allowance derived_bytes{0};     // Constants that the passes make.
   Allowance expanded_weights{0};  // Compressed weights as float32.
+  Allowance trial_bytes{0};       // What operators pack only to be asked for their shapes.
+  int64_t most_read_bulk = 0;     // See GraphEditor::too_bulky.
 };
 
 // A whole graph, open for editing, with the facts of all its tensors worked out.
@@ -66,6 +69,12 @@ class GraphEditor {
   bool shared(const Bytes& data) const { return std::ranges::binary_search(shared_, data.data()); }
   // For a pass that copies a node which calls it.
   void AddCaller(int s) { ++entries_[s].callers; }
+
+  // A pass may copy a tensor, with its name and its scales, for each node that reads it. This says
+  // whether that would take memory out of all proportion. No pass may start then, and a graph that
+  // is so from the outset has no facts.
+  bool too_bulky() const { return read_bulk_ > allowances_.most_read_bulk; }
+  void CountReadBulk(int64_t change) { read_bulk_ += change; }
 
   void CountEdit() { ++edits_; }
   int64_t edits() const { return edits_; }
@@ -92,6 +101,7 @@ class GraphEditor {
   std::vector<Entry> entries_;
   std::vector<const std::byte*> shared_;  // Sorted.
   int64_t edits_ = 0;
+  int64_t read_bulk_ = 0;  // Over all uses of tensors, their Bulk beyond the first unit.
 };
 
 }  // namespace tflserve

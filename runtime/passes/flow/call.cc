@@ -106,6 +106,8 @@ void TakeIn(const Editor& caller, int argument, Editor& callee, int parameter,
   const bool is_handle =
       !returns_handles && producer != kAbsent && Is(caller.node(producer), "VAR_HANDLE");
   if (!is_handle && !caller.tensor(argument).constant()) return;
+  const int64_t bulk = is_handle ? Bulk(caller.node(producer)) : Bulk(caller.tensor(argument));
+  if (!caller.graph().allowances().copied_nodes.Spend(bulk - 1)) return;
   NodeCopier copier(caller, callee, callee.first());
   if (is_handle) copier.Copy(producer);
   callee.Replace(parameter, copier.Tensor(argument));

@@ -4,6 +4,7 @@
 
 #include "runtime/passes/edit/build.h"
 #include "runtime/passes/edit/families.h"
+#include "runtime/passes/edit/graph_editor.h"
 #include "runtime/passes/flow/flow.h"
 #include "runtime/passes/flow/loop.h"
 
@@ -90,6 +91,9 @@ void WriteRowInPlace(const Loop& loop, int slot, const Counter& counter) {
       !IsRows(body, join->inputs[2], array, dims, body.symbols().Sum(counter.value, 1), -1)) {
     return;
   }
+  const int64_t list_bytes =
+      counter.StaysBelow(dims[0]) ? 0 : ByteSize(DType::kInt64, initial.Size(0));
+  if (!body.graph().allowances().derived_bytes.Spend(list_bytes)) return;
   const int n = body.Producer(updated);
   const int row = CheckedRow(body, n, join->inputs[1], dims);
   if (row == kAbsent) return;

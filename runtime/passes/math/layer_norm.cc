@@ -8,6 +8,7 @@
 
 #include "runtime/ops/math/fused.h"
 #include "runtime/passes/edit/families.h"
+#include "runtime/passes/edit/graph_editor.h"
 #include "runtime/passes/math/math_fusions.h"
 #include "runtime/passes/math/row_statistics.h"
 
@@ -226,12 +227,19 @@ class NormFinder {
     return edit_.AddFloats({std::ssize(columns)}, columns);
   }
 
+  // Even a single number becomes one for each column.
+  bool SpendOnColumns(const Form& form) {
+    if (AllAre(form.gain, 1) && AllAre(form.bias, 0)) return true;
+    const int64_t bytes = 2 * ByteSize(DType::kFloat32, row_shape_->Count());
+    return edit_.graph().allowances().derived_bytes.Spend(bytes);
+  }
+
   bool Replace(int t) {
     const Form& form = forms_.at(t);
     Normalization site{spread_.rows, t};
     if (!FirstRowAxis(edit_, site.rows)) site = AroundTransposes(edit_, site).value_or(site);
     const std::optional<int> axis = FirstRowAxis(edit_, site.rows);
-    if (!axis) return false;
+    if (!axis || !SpendOnColumns(form)) return false;
     Node node{.op = std::string(kLayerNormOp),
               .origin = Origin::kFused,
               .inputs = {site.rows.tensor, AddColumns(form.gain, 1), AddColumns(form.bias, 0)},

@@ -72,6 +72,9 @@ std::optional<std::vector<float>> PerChannel(const Editor& edit, int constant, i
       !BroadcastsInto(edit.facts(constant), edit.facts(other))) {
     return std::nullopt;
   }
+  // Products may share their weights, but each gets a bias of its own.
+  const int64_t bias_bytes = ByteSize(DType::kFloat32, channels);
+  if (!edit.graph().allowances().derived_bytes.Spend(bias_bytes)) return std::nullopt;
   std::vector<float> values(channels);
   for (int64_t c = 0; c < channels; ++c) {
     values[c] = tensor->data.as<float>()[c % tensor->shape.Count()];

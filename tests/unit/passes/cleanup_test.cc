@@ -133,6 +133,17 @@ TEST_F(Cleanup, LeavesAFaultForTheCallThatReachesIt) {
   EXPECT_THAT(g_.RunRewritten({Bools({}, {1})}), FailsWith("is 5"));
 }
 
+TEST_F(Cleanup, RefusesABranchWhoseWeightsFoldToTheWrongRank) {
+  SubgraphBuilder faulty = g_.AddSubgraph();
+  SubgraphBuilder sound = g_.AddSubgraph();
+  const int weights = faulty.Op("NEG", {Weights(faulty, {2}, 1)});
+  faulty.Output(faulty.Op("FULLY_CONNECTED", {faulty.Input(kFloat32), weights}));
+  sound.Output(sound.Input(kFloat32));
+  const int which = g_.Input(kBool, {});
+  g_.Output(g_.If(which, {g_.Input(kFloat32, {1, 2})}, faulty, sound)[0]);
+  EXPECT_THAT(Message(g_.Load().status()), HasSubstr("the weights have shape [2]; expected 2"));
+}
+
 TEST_F(Cleanup, ExpandsLargeHalfWeightsForServingButNotForExport) {
   const int half = g_.Constant(Random(kFloat16, {300, 300}, 1));
   const int x = g_.Input(kFloat32, {300, 300});
