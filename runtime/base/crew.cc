@@ -5,7 +5,10 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <mutex>
+#include <optional>
 
+#include "runtime/base/arithmetic.h"
 #include "runtime/base/bytes.h"
 
 namespace tflserve {
@@ -20,21 +23,46 @@ constexpr size_t kMostScratch = size_t{16} << 20;
 }  // namespace
 
 struct Crew::Job {
-  // Each thread starts on its own share of the indices, then takes what is left of the others'.
+  // The pieces that one thread has yet to do. It takes them from the front, and others from the
+  // back.
   struct alignas(kAlignment) Share {
-    std::atomic<int64_t> next;
+    std::optional<int64_t> TakeNext() {
+      const std::lock_guard lock(mutex);
+      started = true;
+      return next < end ? std::optional(next++) : std::nullopt;
+    }
+
+    std::mutex mutex;
+    int64_t next = 0;
     int64_t end = 0;
+    bool started = false;  // Its thread may be slow to wake, or never come.
   };
 
   void Work(int own, std::byte* scratch) {
-    for (int k = 0; k < threads; ++k) {
-      Share& share = shares[(own + k) % threads];
-      for (int64_t index = share.next++; index < share.end; index = share.next++)
-        task(index, scratch);
+    Share& share = shares[own];
+    const auto more = [&] { return share.TakeNext().has_value(); };
+    for (bool has_work = true; has_work; has_work = Steal(own)) {
+      if (const std::optional<int64_t> first = share.TakeNext()) sweep(*first, more, scratch);
     }
   }
 
-  Task task;
+  // Refills a thread's empty share from another's.
+  bool Steal(int own) {
+    for (int k = 1; k < threads; ++k) {
+      Share& other = shares[(own + k) % threads];
+      const std::scoped_lock lock(other.mutex, shares[own].mutex);
+      const int64_t left = other.end - other.next;
+      if (left < (other.started ? least : 1)) continue;
+      shares[own].end = other.end;
+      other.end -= other.started ? CeilDiv(left, 2) : left;
+      shares[own].next = other.end;
+      return true;
+    }
+    return false;
+  }
+
+  Sweep sweep;
+  int64_t least;
   size_t scratch_bytes;
   int threads;
   std::array<Share, kMostThreadsPerJob> shares{};
@@ -75,7 +103,8 @@ int Crew::Available() const {
   return std::clamp(cores_ / busy, 1, kMostThreadsPerJob);
 }
 
-void Crew::Share(int64_t count, std::byte* scratch, size_t scratch_bytes, Task task) {
+void Crew::Share(int64_t count, int64_t least, std::byte* scratch, size_t scratch_bytes,
+                 Sweep sweep) {
   using enum Helper::Phase;
   std::array<Helper*, kMostThreadsPerJob> hired{};
   const int64_t wanted = scratch_bytes > kMostScratch ? 1 : std::min<int64_t>(Available(), count);
@@ -84,9 +113,9 @@ void Crew::Share(int64_t count, std::byte* scratch, size_t scratch_bytes, Task t
     if (helpers_[k]->Move(kIdle, kReserved)) hired[threads++] = helpers_[k].get();
   }
 
-  Job job{task, scratch_bytes, threads};
+  Job job{sweep, least, scratch_bytes, threads};
   for (int k = 0; k < threads; ++k) {
-    job.shares[k].next.store(count * k / threads, std::memory_order_relaxed);
+    job.shares[k].next = count * k / threads;
     job.shares[k].end = count * (k + 1) / threads;
   }
   for (int k = 1; k < threads; ++k) {
@@ -111,7 +140,9 @@ void Crew::Serve(Helper& helper) {
   size_t scratch_bytes = 0;
   for (uint32_t seen = 0; !stopping_;) {
     const auto give_up = std::chrono::steady_clock::now() + kSpinBeforeSleeping;
-    while (helper.offers == seen && busy_ < cores_ && std::chrono::steady_clock::now() < give_up) {
+    // Once no call is running, the core is better left to whoever reads the reply.
+    while (helper.offers == seen && busy_ > 0 && busy_ < cores_ &&
+           std::chrono::steady_clock::now() < give_up) {
       hwy::Pause();
     }
     helper.offers.wait(seen);

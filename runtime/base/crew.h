@@ -1,8 +1,6 @@
 // Lends idle cores to a large operator.
 #pragma once
 
-#include <absl/functional/function_ref.h>
-
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -10,10 +8,9 @@
 #include <thread>
 #include <vector>
 
-namespace tflserve {
+#include "runtime/base/workspace.h"
 
-// One piece of an operator's work. `scratch` belongs to the thread that runs it.
-using Task = absl::FunctionRef<void(int64_t index, std::byte* scratch)>;
+namespace tflserve {
 
 // Helper threads that take pieces of a running operator, but only on cores that nobody else is
 // using. They sleep when there is nothing to take. Any thread may call any method.
@@ -44,9 +41,9 @@ class Crew {
   // How many threads would share a job that was started now, the caller included.
   int Available() const;
 
-  // Runs task(0) to task(count - 1) and returns when all have ended. Threads take neighbouring
-  // indices, so consecutive jobs over the same rows tend to stay on the same cores.
-  void Share(int64_t count, std::byte* scratch, size_t scratch_bytes, Task task);
+  // See Workspace::ParallelSweeps. Each thread starts on an equal share of neighbouring pieces, so
+  // consecutive jobs over the same rows tend to stay on the same cores.
+  void Share(int64_t count, int64_t least, std::byte* scratch, size_t scratch_bytes, Sweep sweep);
 
  private:
   struct Job;

@@ -9,6 +9,11 @@ namespace tflserve {
 
 class Crew;
 
+// Does piece `index` of an operator's work, and goes on to the next for as long as `more()` says
+// so. `scratch` belongs to the thread that runs it.
+using Sweep =
+    absl::FunctionRef<void(int64_t index, absl::FunctionRef<bool()> more, std::byte* scratch)>;
+
 // What a running operator may use besides its tensors: scratch memory, and idle cores.
 struct Workspace {
   std::byte* scratch = nullptr;  // Aligned, and as large as the operator asked for.
@@ -22,6 +27,10 @@ struct Workspace {
   // Calls `task(index, scratch)` for each index below `count`, in any order, perhaps on several
   // threads. Each thread has its own `scratch_bytes` of scratch; the caller's is `scratch`.
   void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t, std::byte*)> task) const;
+
+  // The same, for work where carrying on with the next piece is cheaper than starting anywhere
+  // else. A thread that runs out helps another only if that has at least `least` pieces left.
+  void ParallelSweeps(int64_t count, int64_t least, Sweep sweep) const;
 
   // Calls `task(begin, end, scratch)` on ranges that cover [0, count): on a single one when no core
   // is idle. Each range starts at a multiple of `grain`.

@@ -158,9 +158,7 @@ void Line(const DepthwiseLine& line) {
 
 }  // namespace
 
-void RunLine(const DepthwiseLine& line) {
-  line.integer ? Line<Integers>(line) : Line<Floats>(line);
-}
+void RunLine(const DepthwiseLine& line) { (line.integer ? Line<Integers> : Line<Floats>)(line); }
 
 void Interleave(const std::array<const uint8_t*, 4>& given, int64_t count, bool are_signed,
                 uint32_t* words) {

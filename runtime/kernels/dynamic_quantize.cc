@@ -1,6 +1,7 @@
 #include "runtime/kernels/dynamic_quantize.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #undef HWY_TARGET_INCLUDE
@@ -11,51 +12,69 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace tflserve::HWY_NAMESPACE {
+namespace {
 
 // Below this the factor would overflow, and the values count as zeros.
 constexpr float kLeastRange = 1e-35F;
+// Each stage of a row waits for the one before, so short rows go through a stage in groups.
+constexpr int64_t kGroupRows = 8;
+constexpr int64_t kLongestGrouped = 1024;
+constexpr int64_t kBlock = 4 * kLanes;
 
-DynamicScale Quantize(const float* in, int64_t count, bool asymmetric, int8_t* out) {
-  VF32 lows = hn::Zero(F32());
-  VF32 highs = lows;
-  VF32 poison = lows;  // NaN where a value is not finite.
-  const int64_t blocks = count - count % (4 * kLanes);
-  const auto note = [&](VF32 least, VF32 most, VF32 zero_if_finite) TFL_INLINED {
-    lows = hn::Min(lows, least);
-    highs = hn::Max(highs, most);
-    poison = hn::Or(poison, zero_if_finite);
+struct Extremes {
+  float low;   // At most 0.
+  float high;  // At least 0.
+};
+
+// Compared as signed integers the largest positive float wins, and as unsigned ones the largest
+// negative. Unlike with a comparison of floats, no NaN is lost.
+HWY_INLINE Extremes ExtremesOf(const float* in, int64_t count) {
+  const hn::RebindToUnsigned<I32> du;
+  VI32 highs[2] = {hn::Zero(I32()), hn::Zero(I32())};
+  hn::Vec<decltype(du)> lows[2] = {hn::Set(du, 0x80000000), hn::Set(du, 0x80000000)};
+  const auto note = [&](int k, VF32 x) TFL_INLINED {
+    highs[k] = hn::Max(highs[k], hn::BitCast(I32(), x));
+    lows[k] = hn::Max(lows[k], hn::BitCast(du, x));
   };
-  for (int64_t at = 0; at < blocks; at += 4 * kLanes) {
-    const auto load = [&](int k) TFL_INLINED { return hn::LoadU(F32(), in + at + k * kLanes); };
-    VF32 zeros = hn::Zero(F32());
-    TFL_UNROLL for (int k = 0; k < 4; ++k) zeros = hn::MulAdd(load(k), hn::Zero(F32()), zeros);
-    note(hn::Min(hn::Min(load(0), load(1)), hn::Min(load(2), load(3))),
-         hn::Max(hn::Max(load(0), load(1)), hn::Max(load(2), load(3))), zeros);
+  const int64_t blocks = count - count % kBlock;
+  for (int64_t at = 0; at < blocks; at += kBlock) {
+    TFL_UNROLL for (int k = 0; k < 4; ++k) note(k % 2, hn::LoadU(F32(), in + at + k * kLanes));
   }
-  ForEachVector(count - blocks, [&](int64_t at, auto length) TFL_INLINED {
-    const VF32 x = LoadLanes(in + blocks + at, length);
-    note(x, x, hn::Sub(x, x));
-  });
-  const float low = hn::GetLane(hn::MinOfLanes(F32(), lows));
-  const float high = hn::GetLane(hn::MaxOfLanes(F32(), highs));
+  ForEachVector(count - blocks, [&](int64_t at, auto length)
+                                    TFL_INLINED { note(0, LoadLanes(in + blocks + at, length)); });
+  return {std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(du, hn::Max(lows[0], lows[1])))),
+          std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(I32(), hn::Max(highs[0], highs[1]))))};
+}
+
+// Sets the row's scale and zero point, and returns what its values are multiplied by.
+HWY_INLINE float ChooseScale(const Extremes& extremes, bool asymmetric, MatmulRow& row) {
+  const auto [low, high] = extremes;
   const float range = asymmetric ? high - low : std::max(-low, high);
   const float steps = asymmetric ? 255 : 127;
-
-  DynamicScale result;
-  float factor = 0;
-  if (!hn::AllFalse(F32(), hn::IsNaN(poison)) || std::isinf(range)) {
-    result.scale = NAN;
-  } else if (range > kLeastRange) {
-    factor = steps / range;
-    result = {range / steps, asymmetric ? static_cast<int32_t>(0.5F - low * factor) - 128 : 0};
+  row.zero_point = 0;
+  if (!std::isfinite(range) || !std::isfinite(high + low)) {
+    row.scale = NAN;
+    return 0;
   }
+  if (range <= kLeastRange) {
+    row.scale = 1;
+    return 0;
+  }
+  const float factor = steps / range;
+  row.scale = range / steps;
+  if (asymmetric) row.zero_point = static_cast<int32_t>(0.5F - low * factor) - 128;
+  return factor;
+}
 
-  const Requantizer requantizer({result.zero_point, asymmetric ? -128 : -127, 127});
+HWY_INLINE void Round(const float* in, int64_t count, float factor, const Requantizer& requantizer,
+                      int8_t* out) {
   const VF32 times = hn::Set(F32(), factor);
-  for (int64_t at = 0; at < blocks; at += 4 * kLanes) {
+  const int64_t blocks = count - count % kBlock;
+  for (int64_t at = 0; at < blocks; at += kBlock) {
     VI32 four[4];
-    TFL_UNROLL for (int k = 0; k < 4; ++k) four[k] =
-        requantizer(hn::LoadU(F32(), in + at + k * kLanes), times);
+    TFL_UNROLL for (int k = 0; k < 4; ++k) {
+      four[k] = requantizer(hn::LoadU(F32(), in + at + k * kLanes), times);
+    }
     hn::StoreU(LowBytes(four), hn::Repartition<uint8_t, I32>(),
                reinterpret_cast<uint8_t*>(out + at));
   }
@@ -63,7 +82,27 @@ DynamicScale Quantize(const float* in, int64_t count, bool asymmetric, int8_t* o
     StoreNarrowed(requantizer(LoadLanes(in + blocks + at, length), times), out + blocks + at,
                   length);
   });
-  return result;
+}
+
+}  // namespace
+
+void Quantize(std::span<MatmulRow> rows, int64_t count, bool asymmetric, int8_t* out,
+              int64_t out_step) {
+  const size_t most = count <= kLongestGrouped ? kGroupRows : 1;
+  while (!rows.empty()) {
+    const size_t group = std::min(most, rows.size());
+    const auto values = [&](size_t r) { return static_cast<const float*>(rows[r].in); };
+    Extremes extremes[kGroupRows];
+    float factors[kGroupRows];
+    for (size_t r = 0; r < group; ++r) extremes[r] = ExtremesOf(values(r), count);
+    for (size_t r = 0; r < group; ++r) factors[r] = ChooseScale(extremes[r], asymmetric, rows[r]);
+    for (size_t r = 0; r < group; ++r, out += out_step) {
+      const Requantizer requantizer({rows[r].zero_point, asymmetric ? -128 : -127, 127});
+      Round(values(r), count, factors[r], requantizer, out);
+      rows[r].in = out;
+    }
+    rows = rows.subspan(group);
+  }
 }
 
 }  // namespace tflserve::HWY_NAMESPACE
@@ -74,8 +113,9 @@ namespace tflserve {
 
 HWY_EXPORT(Quantize);
 
-DynamicScale QuantizeDynamically(const float* in, int64_t count, bool asymmetric, int8_t* out) {
-  return HWY_DYNAMIC_DISPATCH(Quantize)(in, count, asymmetric, out);
+void QuantizeRows(std::span<MatmulRow> rows, int64_t count, bool asymmetric, std::byte* out,
+                  int64_t out_step) {
+  HWY_DYNAMIC_DISPATCH(Quantize)(rows, count, asymmetric, reinterpret_cast<int8_t*>(out), out_step);
 }
 
 }  // namespace tflserve

@@ -1,18 +1,17 @@
-// Quantizing floats by their own range, as dynamic-range models do before each product.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <span>
+
+#include "runtime/kernels/matmul.h"
 
 namespace tflserve {
 
-// real = scale * (stored - zero_point)
-struct DynamicScale {
-  float scale = 1;
-  int32_t zero_point = 0;
-};
-
-// Symmetric: the largest magnitude becomes 127. Asymmetric: the range, widened to hold 0, spans
-// -128 to 127. If a value is infinite or NaN, the scale is NaN.
-DynamicScale QuantizeDynamically(const float* in, int64_t count, bool asymmetric, int8_t* out);
+// Turns each row's `in` from `count` floats into int8 with a scale of its own, as Matmul's kScaled
+// reads it. The bytes go to `out`, `out_step` apart. Without `asymmetric` the zero point is 0. A
+// row with a value that is not finite gets a scale of NaN.
+void QuantizeRows(std::span<MatmulRow> rows, int64_t count, bool asymmetric, std::byte* out,
+                  int64_t out_step);
 
 }  // namespace tflserve

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "runtime/kernels/dynamic_quantize.h"
+#include "runtime/ops/products/shared_multiply.h"
 
 namespace tflserve {
 namespace {
@@ -38,19 +39,16 @@ void Stage(const Dense& dense, const MatrixLayout& layout, const Staging& stagin
                set.addend == nullptr ? nullptr : set.addend + r * layout.columns, 1, 0};
   }
   if (staging.in + staging.out == 0) return;
-  for (int64_t r = 0; r < set.count; ++r) {
+  std::byte* staged = set.scratch + set.count * staging.out;
+  if (a.kind == Kind::kScaled) {
+    return QuantizeRows(std::span(rows, set.count), depth, dense.asymmetric, staged, staging.in);
+  }
+  for (int64_t r = 0; r < set.count; ++r, staged += staging.in) {
     MatmulRow& row = rows[r];
     if (staging.out != 0) row.out = set.scratch + r * staging.out;
     if (staging.in == 0) continue;
-    std::byte* staged = set.scratch + set.count * staging.out + r * staging.in;
     if (a.kind == Kind::kFloat) {
       ToFloats(a.input, row.in, reinterpret_cast<float*>(staged), depth);
-    } else if (a.kind == Kind::kScaled) {
-      const DynamicScale found =
-          QuantizeDynamically(static_cast<const float*>(row.in), depth, dense.asymmetric,
-                              reinterpret_cast<int8_t*>(staged));
-      row.scale = found.scale;
-      row.zero_point = found.zero_point;
     } else {
       std::memcpy(staged, row.in, depth);
     }
@@ -85,21 +83,13 @@ void Dense::RunTogether(const Matmul& matmul, std::span<const DenseRows> sets, C
   }
   const std::span<const MatmulRow> rows(all.data(), count);
   std::byte* scratch = sets[0].scratch + staging.Bytes(sets[0].count);
-  if (crew == nullptr) {
-    Multiply(matmul, rows, scratch);
-  } else {
-    const Workspace workspace{scratch, static_cast<size_t>(matmul.ScratchBytes()), crew};
-    workspace.ParallelRanges(layout.panels, 1, [&](int64_t first, int64_t last, std::byte* own) {
-      Multiply(matmul, rows, first, last, own);
-    });
-  }
+  MultiplyShared(matmul, rows, scratch, crew);
   for (const DenseRows& set : sets) Finish(*this, layout.columns, staging, set);
 }
 
 void Dense::Run(const Matmul& matmul, const DenseRows& rows, Crew* crew) const {
   const MatrixLayout& layout = matmul.layout;
-  const bool few_panels = crew != nullptr && layout.panels < 4 && rows.count >= 48;
-  if (rows.count <= kMaxMatmulRows && !few_panels) return RunTogether(matmul, {&rows, 1}, crew);
+  if (rows.count <= kMaxMatmulRows) return RunTogether(matmul, {&rows, 1}, crew);
 
   const auto bytes =
       ScratchBytes(rows.count, layout.depth(), layout.columns, matmul.ScratchBytes());

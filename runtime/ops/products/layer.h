@@ -5,7 +5,6 @@
 #include <memory>
 
 #include "runtime/base/workspace.h"
-#include "runtime/kernels/dynamic_quantize.h"
 #include "runtime/kernels/window.h"
 #include "runtime/ops/products/arithmetic.h"
 #include "runtime/ops/weight_store.h"
@@ -64,8 +63,9 @@ struct Strip {
   Image out;
   int64_t first = 0;  // Output rows.
   int64_t last = 0;
-  const float* addend = nullptr;       // The whole of one image, shaped like the output.
-  DynamicScale input_scale;            // For kScaled.
+  const float* addend = nullptr;  // The whole of one image, shaped like the output.
+  float input_scale = 1;          // With the next, for kScaled.
+  int32_t input_zero_point = 0;
   const std::byte* packing = nullptr;  // What Pack wrote, if the weights are not constant.
   std::byte* temporary = nullptr;
   Crew* crew = nullptr;

@@ -2,10 +2,18 @@
 
 #include <algorithm>
 
+#include "runtime/base/even_parts.h"
+#include "runtime/kernels/dynamic_quantize.h"
+
 namespace tflserve {
 namespace {
 
 using Kind = Matmul::Kind;
+
+// Threads share an image in pieces of at most about so many rows.
+constexpr int64_t kTallestPiece = 14;
+// A band makes the rows at its edges again, so fewer rows than this are not worth splitting.
+constexpr int64_t kLeastBandRows = 4;
 
 int64_t InputCount(const Geometry& g) { return g.y.input * g.x.input * g.in_channels; }
 int64_t OutputCount(const Geometry& g) {
@@ -79,6 +87,25 @@ class LayerChain::Band {
     }
   }
 
+  // Makes the whole image a layer at a time, with all threads writing to this band's rings, which
+  // must have room for all rows.
+  void MakeTogether(const Workspace& workspace) {
+    for (int index = 0; index < chain_.count_; ++index) {
+      const Stage& stage = chain_.stages_[index];
+      const Window& y = stage.geometry.y;
+      if (index == 0 && stage.ring.ring != 0) Provide(0, 0, y.input);
+      provided_[index] = y.input;
+      const bool splits = stage.needs.splits_itself;
+      const EvenParts parts(y.output, stage.needs.grain, splits ? 1 : workspace.Threads());
+      workspace.ParallelFor(parts.count(), [&](int64_t part, std::byte* scratch) {
+        Band own = *this;
+        own.whole_.temporary = scratch + chain_.ring_bytes_;
+        own.whole_.crew = splits ? workspace.crew : nullptr;
+        own.Make(index, parts.Start(part), parts.Start(part + 1));
+      });
+    }
+  }
+
  private:
   static void ClearPadding(const Stage& stage, std::byte* start) {
     const Image& ring = stage.ring;
@@ -117,6 +144,7 @@ void LayerChain::Add(const Layer& layer, const Geometry& geometry, std::optional
 
 int64_t LayerChain::LayOut() {
   int64_t temporary_bytes = 0;
+  shares_layers_ = back().needs.splits_itself;
   for (int k = count_ - 1; k >= 0; --k) {
     Stage& stage = stages_[k];
     const Geometry& g = stage.geometry;
@@ -142,6 +170,7 @@ int64_t LayerChain::LayOut() {
         std::min(SaturatingMul(needs.strip - 1, g.y.stride) + g.y.Extent(), g.y.input);
     stage.ring = {nullptr, needs.pixel_step, RoundUp(row_bytes, kAlignment),
                   std::max<int64_t>(rows, 1)};
+    shares_layers_ &= rows == g.y.input;
     stage.offset = ring_bytes_;
     ring_bytes_ += SaturatingMul(stage.ring.ring + (needs.padded ? 1 : 0), stage.ring.row_step);
   }
@@ -174,16 +203,18 @@ int64_t LayerChain::Work() const {
 }
 
 const std::byte* LayerChain::ConvertInput(const std::byte* in, std::byte* room,
-                                          DynamicScale& scale) const {
+                                          Strip& strip) const {
   if (converted_in_bytes_ == 0) return in;
   const Layer& layer = *front().layer;
   const int64_t count = InputCount(front().geometry);
   Encoding encoding = layer.arithmetic().input;
   if (layer.arithmetic().kind == Kind::kScaled) {
-    scale = QuantizeDynamically(reinterpret_cast<const float*>(in), count, asymmetric_,
-                                reinterpret_cast<int8_t*>(room));
+    MatmulRow image{.in = in};
+    QuantizeRows({&image, 1}, count, asymmetric_, room, 0);
+    strip.input_scale = image.scale;
+    strip.input_zero_point = image.zero_point;
     if (!layer.reads_floats()) return room;
-    encoding = {DType::kInt8, scale.scale, scale.zero_point};
+    encoding = {DType::kInt8, image.scale, image.zero_point};
     in = room;
     room += RoundUp(count, kAlignment);
   }
@@ -194,18 +225,22 @@ const std::byte* LayerChain::ConvertInput(const std::byte* in, std::byte* room,
 void LayerChain::RunImage(const Strip& whole, const Workspace& workspace) const {
   const Stage& last = back();
   const int64_t rows = last.geometry.y.output;
-  const int threads = workspace.Threads();
-  if (threads == 1 || (count_ == 1 && last.needs.splits_itself)) {
-    Strip alone = whole;
-    alone.crew = threads > 1 ? workspace.crew : nullptr;
-    return Band(*this, alone, workspace.scratch).Make(count_ - 1, 0, rows);
+  const int64_t threads = workspace.Threads();
+  if (threads == 1) return Band(*this, whole, workspace.scratch).Make(count_ - 1, 0, rows);
+  if (shares_layers_ && (count_ == 1 || rows < kLeastBandRows * threads)) {
+    return Band(*this, whole, workspace.scratch).MakeTogether(workspace);
   }
-  // Bands of a chain each make the rows at their edges again, so there are as few as can be.
-  const int64_t bands = count_ > 1 || rows < 16 * threads ? threads : 2 * threads;
-  const int64_t band = RoundUp(CeilDiv(rows, bands), last.needs.grain);
-  workspace.ParallelFor(CeilDiv(rows, band), [&](int64_t index, std::byte* scratch) {
-    Band(*this, whole, scratch).Make(count_ - 1, index * band, std::min(rows, (index + 1) * band));
-  });
+
+  const int64_t strips = std::max(CeilDiv(rows, last.needs.strip), rows / kTallestPiece);
+  const EvenParts pieces(rows, last.needs.grain, RoundUp(strips, threads));
+  const int64_t least = count_ > 1 ? CeilDiv(kLeastBandRows * pieces.count(), rows) : 1;
+  workspace.ParallelSweeps(pieces.count(), least,
+                           [&](int64_t piece, auto more, std::byte* scratch) {
+                             Band band(*this, whole, scratch);
+                             for (bool taken = true; taken; taken = more(), ++piece) {
+                               band.Make(count_ - 1, pieces.Start(piece), pieces.Start(piece + 1));
+                             }
+                           });
 }
 
 void LayerChain::Run(int64_t images, const Tensors& tensors, const Workspace& workspace) const {
@@ -226,7 +261,7 @@ void LayerChain::Run(int64_t images, const Tensors& tensors, const Workspace& wo
     const std::byte* from =
         tensors.in + ByteSize(first.arithmetic().input.type, image * InputCount(in));
     std::byte* to = tensors.out + ByteSize(last.arithmetic().output.type, image * OutputCount(out));
-    whole.in = WholeImage(ConvertInput(from, converted_in, whole.input_scale), in.x.input,
+    whole.in = WholeImage(ConvertInput(from, converted_in, whole), in.x.input,
                           in.in_channels * InputWidth(first));
     whole.out = WholeImage(converted_out_bytes_ > 0 ? converted_out : to, out.x.output,
                            out.out_channels * OutputWidth(last));

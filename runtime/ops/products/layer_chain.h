@@ -54,12 +54,14 @@ class LayerChain {
   const Stage& front() const { return stages_[0]; }
   const Stage& back() const { return stages_[count_ - 1]; }
   void RunImage(const Strip& whole, const Workspace& workspace) const;
-  // Returns the input as the first layer reads it.
-  const std::byte* ConvertInput(const std::byte* in, std::byte* room, DynamicScale& scale) const;
+  // Returns the input as the first layer reads it, and notes its scale in `strip`.
+  const std::byte* ConvertInput(const std::byte* in, std::byte* room, Strip& strip) const;
 
   std::array<Stage, kMaxLayers> stages_;
   int count_ = 0;
   bool asymmetric_ = false;
+  // The image is so small that threads can share each layer in turn, in place of a band each.
+  bool shares_layers_ = false;
   // Scratch holds these three, and then for each thread the rings and the layers' temporaries.
   int64_t packing_bytes_ = 0;
   int64_t converted_in_bytes_ = 0;

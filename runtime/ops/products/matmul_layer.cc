@@ -7,6 +7,7 @@
 
 #include "runtime/ops/products/layer.h"
 #include "runtime/ops/products/product.h"
+#include "runtime/ops/products/shared_multiply.h"
 
 namespace tflserve {
 namespace {
@@ -75,12 +76,10 @@ class MatmulLayer : public Layer {
                                      : *reinterpret_cast<const ReadyMatrices*>(strip.packing);
     const Matrices matrices = MatricesOf(g);
     auto* offsets = reinterpret_cast<int64_t*>(strip.temporary);
-    const Workspace workspace{strip.temporary + OffsetBytes(matrices),
-                              static_cast<size_t>(ready.first.ScratchBytes()), strip.crew};
+    std::byte* scratch = strip.temporary + OffsetBytes(matrices);
 
     const bool staged = Stages(g);
-    const Image in =
-        staged ? Stage(g, strip, workspace.scratch + workspace.scratch_bytes) : strip.in;
+    const Image in = staged ? Stage(g, strip, scratch + ready.first.ScratchBytes()) : strip.in;
     const int64_t origin = staged ? strip.first : 0;
     const int64_t runs_per_line = matrices.runs / g.y.taps;
     for (int64_t y = 0; y < g.y.taps; ++y) {
@@ -93,30 +92,23 @@ class MatmulLayer : public Layer {
     Matmul matmul = ready.first;
     matmul.run_offsets = offsets;
     const bool cached = needs.weight_bytes <= kCachedWeightBytes && strip.crew == nullptr;
-    const Sweep sweep{g, strip, in, origin, cached ? 3 * kSmallBlock : kMaxMatmulRows};
+    const Walk walk{g, strip, in, origin, cached ? 3 * kSmallBlock : kMaxMatmulRows};
     const int64_t whole = given.x.output / pixels_;
-    ForEachBlock(sweep, 0, whole, [&](std::span<MatmulRow> rows) {
+    ForEachBlock(walk, 0, whole, [&](std::span<MatmulRow> rows) {
       for (int64_t group = 0; group < g.groups; ++group) {
         if (group > 0) NextGroup(matrices.columns, g.group_channels(), rows);
         if (g.groups > 1) (matmul = ready[group]).run_offsets = offsets;
-        if (strip.crew == nullptr) {
-          Multiply(matmul, rows, workspace.scratch);
-          continue;
-        }
-        workspace.ParallelRanges(matmul.layout.panels, 1,
-                                 [&](int64_t from, int64_t to, std::byte* scratch) {
-                                   Multiply(matmul, rows, from, to, scratch);
-                                 });
+        MultiplyShared(matmul, rows, scratch, strip.crew);
       }
     });
     matmul.layout.columns = given.x.output % pixels_ * given.out_channels;
-    ForEachBlock(sweep, whole, g.x.output - whole,
-                 [&](std::span<MatmulRow> rows) { Multiply(matmul, rows, workspace.scratch); });
+    ForEachBlock(walk, whole, g.x.output - whole,
+                 [&](std::span<MatmulRow> rows) { Multiply(matmul, rows, scratch); });
   }
 
  private:
   // Where the rows of one strip are.
-  struct Sweep {
+  struct Walk {
     const Geometry& g;
     const Strip& strip;
     Image in;
@@ -183,8 +175,7 @@ class MatmulLayer : public Layer {
     const Image staged{room, pixel, columns * pixel};
     const int64_t before = std::min(g.x.pad, columns);
     const int64_t inside = std::min(g.x.input, columns - before);
-    const int zero =
-        reads_floats() ? 0 : arithmetic().input.zero_point + strip.input_scale.zero_point;
+    const int zero = reads_floats() ? 0 : arithmetic().input.zero_point + strip.input_zero_point;
     for (int64_t row = 0; row < Reach(g.y, strip.last - strip.first); ++row) {
       const int64_t y = strip.first * g.y.stride - g.y.pad + row;
       std::byte* to = staged.Row(row);
@@ -202,10 +193,9 @@ class MatmulLayer : public Layer {
   // Calls `use` on blocks of rows that cover `columns` columns of the strip, from `first_column`
   // on.
   template <typename Use>
-  void ForEachBlock(const Sweep& sweep, int64_t first_column, int64_t columns,
-                    const Use& use) const {
+  void ForEachBlock(const Walk& walk, int64_t first_column, int64_t columns, const Use& use) const {
     if (columns == 0) return;
-    const auto& [g, strip, in, origin, most] = sweep;
+    const auto& [g, strip, in, origin, most] = walk;
     const int64_t total = (strip.last - strip.first) * columns;
     const int64_t block = RoundUp(CeilDiv(total, CeilDiv(total, most)), kTileRows);
     const int64_t in_step = g.x.stride * in.pixel_step;
@@ -221,7 +211,7 @@ class MatmulLayer : public Layer {
       for (int64_t x = first_column; x < first_column + columns;) {
         const int64_t some = std::min(block - count, first_column + columns - x);
         SpaceRows({from + x * in_step, to + x * out_step, addend + x * addend_step / 4,
-                   strip.input_scale.scale, strip.input_scale.zero_point},
+                   strip.input_scale, strip.input_zero_point},
                   in_step, out_step, addend_step, std::span(rows).subspan(count, some));
         x += some;
         count += some;

@@ -50,20 +50,19 @@ void GateProduct::Apply(const std::byte* weights, std::span<const void* const> r
   std::array<MatmulRow, kMaxRows> block;
   for (int64_t r = 0; r < std::ssize(rows); ++r) {
     block[r] = {.in = rows[r], .out = static_cast<float*>(out) + r * columns()};
-    if (matmul.kind == Kind::kFloat) continue;
-    // The kernel reads bytes four at a time, and so perhaps beyond the end of the row itself.
-    auto* bytes = reinterpret_cast<int8_t*>(scratch) + r * matmul.layout.padded_run;
-    block[r].in = bytes;
-    if (matmul.kind == Kind::kSums) {
-      CopyBytes(bytes, rows[r], depth());
-    } else {
-      const DynamicScale found =
-          QuantizeDynamically(static_cast<const float*>(rows[r]), depth(), asymmetric_, bytes);
-      block[r].scale = found.scale;
-      block[r].zero_point = found.zero_point;
-    }
   }
-  Multiply(matmul, std::span(block).first(rows.size()), scratch);
+  const std::span<MatmulRow> taken = std::span(block).first(rows.size());
+  // The kernel reads bytes four at a time, and so perhaps beyond the end of the row itself.
+  const int64_t step = matmul.layout.padded_run;
+  if (matmul.kind == Kind::kSums) {
+    for (int64_t r = 0; r < std::ssize(rows); ++r) {
+      CopyBytes(scratch + r * step, rows[r], depth());
+      taken[r].in = scratch + r * step;
+    }
+  } else if (matmul.kind == Kind::kScaled) {
+    QuantizeRows(taken, depth(), asymmetric_, scratch, step);
+  }
+  Multiply(matmul, taken, scratch);
 }
 
 StatusOr<Shape> MatrixShape(const NodeInfo& node, int k) {

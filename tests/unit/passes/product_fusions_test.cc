@@ -53,6 +53,7 @@ class ProductFusions : public ::testing::Test {
       std::ranges::copy(inputs_[k].data.span(), instance.input(k).begin());
     }
     Crew crew(3);
+    const Crew::Busy busy(&crew);
     Advance(std::array{&instance}, Clock::time_point::max(), &crew);
     RETURN_IF_ERROR(instance.status());
     const TensorView output = instance.output(0);
@@ -70,6 +71,12 @@ TEST_F(ProductFusions, AnInvertedResidualBlockIsOneStep) {
   const int narrow =
       Convolve("CONV_2D", Convolve("DEPTHWISE_CONV_2D", wide, {1, 5, 5, 70}), {6, 1, 1, 70});
   EXPECT_THAT(Fused(g_.Op("ADD", {x, narrow}), 1e-4), ElementsAre("CONV_LAYERS"));
+}
+
+TEST_F(ProductFusions, ThreadsShareEachLayerOfASmallImage) {
+  const int wide = Convolve("CONV_2D", Input({1, 9, 9, 80}), {600, 1, 1, 80});
+  const int mixed = g_.Op("HARD_SWISH", {Convolve("DEPTHWISE_CONV_2D", wide, {1, 3, 3, 600})});
+  EXPECT_THAT(Fused(Convolve("CONV_2D", mixed, {90, 1, 1, 600}), 1e-3), ElementsAre("CONV_LAYERS"));
 }
 
 TEST_F(ProductFusions, BytesChainThroughPaddingAndStrides) {
