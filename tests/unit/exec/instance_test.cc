@@ -4,6 +4,8 @@
 #include <cmath>
 #include <deque>
 
+#include "runtime/base/arithmetic.h"
+#include "runtime/base/poison.h"
 #include "tests/unit/support/graph_builder.h"
 
 namespace tflserve::testing {
@@ -42,6 +44,9 @@ TEST(Instance, ResizesUpDownAndToEmpty) {
   EXPECT_FALSE(instance.replanned());
 }
 
+// What a red zone adds to a tensor that is a whole number of cache lines.
+constexpr int64_t kGap = RoundUp(kRedZoneBytes, kAlignment);
+
 TEST(Instance, ReusesMemoryAlongAChain) {
   GraphBuilder g;
   int x = g.Input(kFloat32, {1024});
@@ -49,7 +54,7 @@ TEST(Instance, ReusesMemoryAlongAChain) {
   g.Output(x);
   Instance instance(g.Load(false).value());
   ASSERT_TRUE(Call(instance, Random(kFloat32, {1024}, 0)).ok());
-  EXPECT_EQ(instance.arena_bytes(), 4096);
+  EXPECT_EQ(instance.arena_bytes(), 4096 + kGap);
 }
 
 TEST(Instance, ComputesNestedJoinsInOnePiece) {
@@ -66,14 +71,14 @@ TEST(Instance, ComputesNestedJoinsInOnePiece) {
 
 TEST(Instance, GivesBackWhatOneLargeCallTook) {
   MemoryBudget budget(3 << 20);
-  Instance instance(Doubler(), {.max_bytes = 4 << 20, .budget = &budget});
+  Instance instance(Doubler(), {.max_bytes = 5 << 20, .budget = &budget});
   const auto begin = [&](int64_t rows) {
     return instance.Begin(0, std::array{InputShape{{rows, 2}}});
   };
   EXPECT_TRUE(absl::IsResourceExhausted(begin(1 << 20)));
   EXPECT_TRUE(absl::IsUnavailable(begin(1 << 18)));
   ASSERT_EQ(begin(1 << 17), OkStatus());
-  EXPECT_EQ(budget.used(), 2 << 20);
+  EXPECT_EQ(budget.used(), (2 << 20) + 2 * kGap);
   for (int k = 0; k < 20; ++k) ASSERT_EQ(begin(1), OkStatus());
   EXPECT_EQ(budget.used(), 128);
   EXPECT_EQ(instance.arena_bytes(), 128);

@@ -1,3 +1,4 @@
+#include "runtime/base/poison.h"
 #include "tests/unit/support/graph_builder.h"
 
 namespace tflserve::testing {
@@ -118,7 +119,7 @@ TEST_P(Lists, AddsAndZeroesItemByItem) {
 
 // Copying the list on each trip would move about a terabyte.
 TEST_P(Lists, GrowsInPlaceInALoop) {
-  constexpr int kTrips = 100000;
+  constexpr int kTrips = kPoisons ? 1000 : 100000;  // Poisoning passes over the list on each.
   SubgraphBuilder condition = g.AddSubgraph();
   const int length = condition.Op("TensorListLength", {condition.Input(kVariant)}, {}, {kInt32})[0];
   condition.Output(
