@@ -55,7 +55,7 @@ struct LayerNeeds {
 };
 
 // How many pixels of this size make a strip that is worth the cost of starting one.
-inline int64_t LeastStripPixels(int64_t pixel_bytes) { return (int64_t{6} << 10) / pixel_bytes; }
+inline int64_t LeastStripPixels(int64_t pixel_bytes) { return (int64_t{24} << 10) / pixel_bytes; }
 
 // One strip of work.
 struct Strip {

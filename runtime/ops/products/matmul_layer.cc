@@ -13,10 +13,10 @@ namespace tflserve {
 namespace {
 
 constexpr int64_t kReadyBytes = RoundUp(sizeof(ReadyMatrices), kAlignment);
-// Weights up to this size stay in the cache between one block of pixels and the next, so blocks can
-// be small, which keeps the pixels in the nearest cache.
+// Weights up to this size stay in the cache between one strip and the next, so strips can be small,
+// which keeps the pixels in the cache too.
 constexpr int64_t kCachedWeightBytes = int64_t{160} << 10;
-constexpr int64_t kSmallBlock = 48;
+constexpr int64_t kSmallStripPixels = 4 * kTileRows;
 
 // The input rows or columns that `outputs` neighbouring outputs read.
 int64_t Reach(const Window& window, int64_t outputs) {
@@ -56,7 +56,7 @@ class MatmulLayer : public Layer {
                      .pixel_step = g.in_channels * width()};
     const bool cached = needs.weight_bytes <= kCachedWeightBytes;
     const int64_t pixels =
-        std::max(cached ? 2 * kSmallBlock : kMaxMatmulRows,
+        std::max(cached ? kSmallStripPixels : kMaxMatmulRows,
                  LeastStripPixels(std::max(g.in_channels, g.out_channels) * width()));
     const int64_t rows = std::max<int64_t>(pixels / g.x.output, 1);
     needs.strip = CeilDiv(g.y.output, CeilDiv(g.y.output, rows));
@@ -69,7 +69,7 @@ class MatmulLayer : public Layer {
     return needs;
   }
 
-  void Run(const Geometry& given, const LayerNeeds& needs, const Strip& strip) const override {
+  void Run(const Geometry& given, const LayerNeeds& /*needs*/, const Strip& strip) const override {
     const Geometry g = Widened(given);
     const ReadyMatrices& ready = product_.packed()
                                      ? product_.ready()
@@ -91,8 +91,7 @@ class MatmulLayer : public Layer {
 
     Matmul matmul = ready.first;
     matmul.run_offsets = offsets;
-    const bool cached = needs.weight_bytes <= kCachedWeightBytes && strip.crew == nullptr;
-    const Walk walk{g, strip, in, origin, cached ? 3 * kSmallBlock : kMaxMatmulRows};
+    const Walk walk{g, strip, in, origin};
     const int64_t whole = given.x.output / pixels_;
     ForEachBlock(walk, 0, whole, [&](std::span<MatmulRow> rows) {
       for (int64_t group = 0; group < g.groups; ++group) {
@@ -113,7 +112,6 @@ class MatmulLayer : public Layer {
     const Strip& strip;
     Image in;
     int64_t origin;  // The output row whose window starts at row 0 of `in`.
-    int64_t block;
   };
 
   int64_t width() const { return reads_floats() ? 4 : 1; }
@@ -195,9 +193,9 @@ class MatmulLayer : public Layer {
   template <typename Use>
   void ForEachBlock(const Walk& walk, int64_t first_column, int64_t columns, const Use& use) const {
     if (columns == 0) return;
-    const auto& [g, strip, in, origin, most] = walk;
+    const auto& [g, strip, in, origin] = walk;
     const int64_t total = (strip.last - strip.first) * columns;
-    const int64_t block = RoundUp(CeilDiv(total, CeilDiv(total, most)), kTileRows);
+    const int64_t block = RoundUp(CeilDiv(total, CeilDiv(total, kMaxMatmulRows)), kTileRows);
     const int64_t in_step = g.x.stride * in.pixel_step;
     const int64_t out_step = pixels_ * strip.out.pixel_step;
     const int64_t addend_step = strip.addend == nullptr ? 0 : out_step;
