@@ -46,7 +46,14 @@ class Queue final : public EventSource {
     Handle(gpr_inf_future(GPR_CLOCK_MONOTONIC));
   }
   void Flush() override { outbox_.Flush(); }
-  bool Poll() override { return Handle(gpr_inf_past(GPR_CLOCK_MONOTONIC)); }
+  // A look that reads a connection can come back empty, and leave its calls for the next one.
+  bool Poll() override {
+    const gpr_timespec at_once = gpr_inf_past(GPR_CLOCK_MONOTONIC);
+    for (int look = 0; look < 2; ++look) {
+      if (Handle(at_once)) return true;
+    }
+    return false;
+  }
   void Wake() override {
     if (!alarm_set_.exchange(true)) alarm_.Set(get(), gpr_inf_past(GPR_CLOCK_MONOTONIC), &woken_);
   }
