@@ -186,7 +186,8 @@ HWY_NOINLINE int64_t MultiplyTiles(Panel& panel, const MatmulRow* rows, int64_t 
                                    int64_t last) {
   using Sum = typename Tile::Sum;
   constexpr int kWidth = kVectors * kPanels;
-  constexpr bool kFetchesAhead = kRows >= 3 && kVectors >= kPanelVectors - 1;
+  // Shorter tiles already take weights as fast as memory gives them.
+  constexpr bool kFetchesAhead = kRows >= 5 && kVectors >= kPanelVectors - 1;
   const VI32 flip =
       hn::Set(I32(), panel.matmul->signed_input ? static_cast<int32_t>(0x80808080) : 0);
   const int64_t step = panel.step;
