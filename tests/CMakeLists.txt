@@ -22,6 +22,10 @@ foreach(folder format exec kernels ops passes tools)
   add_unit_tests(${folder})
 endforeach()
 
+if(NOT TFLSERVE_SANITIZE)  # It replaces operator new, as the sanitizers do.
+  add_unit_tests(allocation)
+endif()
+
 add_subdirectory(fuzz)
 
 set(page ${PROJECT_SOURCE_DIR}/docs/operators.md)
