@@ -76,7 +76,7 @@ class InferenceRpc final : public UnaryRpc, Call {
 
  private:
   // A larger reply is worth a packet of its own.
-  static constexpr size_t kLargestHeld = 16 << 10;
+  static constexpr size_t kLargestHeld = 32 << 10;
 
   bool is_predict() const { return request.protocol == Protocol::kTensorFlowServing; }
   bool as_content() const { return post_.backend->options.tensor_content; }
