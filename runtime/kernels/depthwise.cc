@@ -125,15 +125,20 @@ HWY_NOINLINE void Tiles(const DepthwiseLine& given) {
 template <typename Kind, typename Window>
 void LongLine(const DepthwiseLine& line) {
   const bool by_sevens = CeilDiv(line.positions, 7) * 7 < CeilDiv(line.positions, 8) * 8;
-  by_sevens || line.positions == 7 ? Tiles<Kind, Window, 7>(line) : Tiles<Kind, Window, 8>(line);
+  if (by_sevens || line.positions == 7) return Tiles<Kind, Window, 7>(line);
+  Tiles<Kind, Window, 8>(line);
 }
 
 template <typename Kind, int kRows, int kAcross>
 bool TrySliding(const DepthwiseLine& line) {
-  if (line.taps_across != kAcross || line.tap_count != kRows * kAcross || line.stride > 2)
+  if (line.taps_across != kAcross || line.tap_count != kRows * kAcross || line.stride > 2) {
     return false;
-  line.stride == 1 ? LongLine<Kind, SlidingWindow<kRows, kAcross, 1>>(line)
-                   : LongLine<Kind, SlidingWindow<kRows, kAcross, 2>>(line);
+  }
+  if (line.stride == 1) {
+    LongLine<Kind, SlidingWindow<kRows, kAcross, 1>>(line);
+  } else {
+    LongLine<Kind, SlidingWindow<kRows, kAcross, 2>>(line);
+  }
   return true;
 }
 
@@ -151,6 +156,7 @@ void Line(const DepthwiseLine& line) {
       return LongLine<Kind, AnyWindow>(line);
     }
     if (line.positions == 6) return Tiles<Kind, AnyWindow, 6>(line);
+    if (line.positions == 5) return Tiles<Kind, AnyWindow, 5>(line);
     if (line.positions >= 3) return Tiles<Kind, AnyWindow, 3>(line);
   }
   Tiles<Kind, AnyWindow, 1>(line);

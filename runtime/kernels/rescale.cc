@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "runtime/kernels/rescale.cc"
 #include <hwy/foreach_target.h>
 
-#include "runtime/kernels/simd-inl.h"
+#include "runtime/kernels/runs-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tflserve::HWY_NAMESPACE {
@@ -15,26 +15,28 @@ void RescaleSums(const float* sums, int64_t count, std::span<const double> multi
                  const Requantization& q, int16_t* out) {
   using F64 = hn::ScalableTag<double>;
   constexpr int64_t kStep = hn::MaxLanes(F64());
-  const hn::Rebind<int32_t, F64> d32;
-  const hn::Rebind<int16_t, F64> d16;
+  const hn::Half<F32> half;
   // Counted from `low`, results are positive, so that truncating them rounds them down.
   const auto shift = hn::Set(F64(), q.zero_point - q.low + 0.5);
   const auto most = hn::Set(F64(), q.high - q.low);
-  const auto low = hn::Set(d32, q.low);
+  const VI32 low = hn::Set(I32(), q.low);
   const bool single = multipliers.size() == 1;
+  const auto rescale = [&](auto values, int64_t channel, int64_t some) HWY_ATTR {
+    const auto factors = single ? hn::Set(F64(), multipliers[0])
+                                : LoadPart(F64(), multipliers.data() + channel, some);
+    const auto scaled = hn::MulAdd(hn::PromoteTo(F64(), values), factors, shift);
+    return hn::DemoteTo(hn::Half<I32>(), hn::Min(hn::Max(scaled, hn::Zero(F64())), most));
+  };
   const int64_t row = single ? count : std::ssize(multipliers);
   for (int64_t start = 0; start < count; start += row) {
-    for (int64_t k = 0; k < row; k += kStep) {
-      const int64_t some = std::min(kStep, row - k);
-      const auto factors =
-          single ? hn::Set(F64(), multipliers[0]) : LoadPart(F64(), &multipliers[k], some);
-      const auto values =
-          hn::PromoteTo(F64(), LoadPart(hn::Rebind<float, F64>(), sums + start + k, some));
-      const auto within =
-          hn::Min(hn::Max(hn::Add(hn::Mul(values, factors), shift), hn::Zero(F64())), most);
-      StorePart(hn::DemoteTo(d16, hn::Add(hn::DemoteTo(d32, within), low)), d16, out + start + k,
-                some);
-    }
+    ForEachVector(row, [&](int64_t k, auto length) HWY_ATTR {
+      const VF32 values = LoadLanes(sums + start + k, length);
+      const int64_t lower = std::min<int64_t>(length, kStep);
+      const VI32 results =
+          hn::Combine(I32(), rescale(hn::UpperHalf(half, values), k + lower, length - lower),
+                      rescale(hn::LowerHalf(half, values), k, lower));
+      StoreNarrowed(hn::Add(results, low), out + start + k, length);
+    });
   }
 }
 
