@@ -17,6 +17,8 @@ namespace {
 constexpr int kMostThreadsPerJob = 16;
 // The next operator usually follows within microseconds, and waking a thread takes dozens.
 constexpr std::chrono::microseconds kSpinBeforeSleeping{60};
+// A helper that takes longer than this to finish may have lost its core.
+constexpr int kSpinsBeforeYielding = 2000;
 // Each helper has scratch of its own, which no budget accounts for.
 constexpr size_t kMostScratch = size_t{16} << 20;
 
@@ -127,8 +129,9 @@ void Crew::Share(int64_t count, int64_t least, std::byte* scratch, size_t scratc
   job.Work(0, scratch);
   for (int k = 1; k < threads; ++k) {
     if (hired[k]->Move(kOffered, kIdle)) continue;
-    for (int spins = 0; hired[k]->phase != kDone; ++spins) {
-      spins < 2000 ? hwy::Pause() : std::this_thread::yield();
+    for (int64_t spins = 0; hired[k]->phase != kDone; ++spins) {
+      hwy::Pause();
+      if (spins > kSpinsBeforeYielding) std::this_thread::yield();
     }
     hired[k]->phase = kIdle;
   }

@@ -78,16 +78,18 @@ struct SlidingWindow {
     const typename Kind::Tag d;
     TFL_UNROLL for (int row = 0; row < kRows; ++row) {
       V taps[kAcross];
-      TFL_UNROLL for (int k = 0; k < kAcross; ++k) taps[k] =
-          hn::Load(d, weights + (row * kAcross + k) * kLanes);
+      TFL_UNROLL for (int k = 0; k < kAcross; ++k) {
+        taps[k] = hn::Load(d, weights + (row * kAcross + k) * kLanes);
+      }
       const std::byte* in = line.taps[row * kAcross] + offset;
       TFL_UNROLL for (int x = 0; x < (kPositions - 1) * kStride + kAcross;
                       ++x, Step(in, line.in_step / kStride)) {
         const V input = hn::LoadU(d, reinterpret_cast<const T*>(in));
         TFL_UNROLL for (int k = 0; k < kAcross; ++k) {
           const int p = (x - k) / kStride;
-          if (x >= k && (x - k) % kStride == 0 && p < kPositions)
+          if (x >= k && (x - k) % kStride == 0 && p < kPositions) {
             sums[p] = Kind::Add(sums[p], input, taps[k]);
+          }
         }
       }
     }
@@ -112,8 +114,9 @@ HWY_NOINLINE void Tiles(const DepthwiseLine& given) {
       const auto store = [&](auto length) TFL_INLINED {
         const VF32 scales = hn::BitCast(F32(), hn::Load(d, weights + kLanes));
         std::byte* out = line.out + first * line.out_step + channel * Kind::kWidth;
-        TFL_UNROLL for (int p = 0; p < kPositions; ++p, Step(out, line.out_step))
-            kind.Store(sums[p], scales, out, length);
+        TFL_UNROLL for (int p = 0; p < kPositions; ++p, Step(out, line.out_step)) {
+          kind.Store(sums[p], scales, out, length);
+        }
       };
       channel + kLanes <= line.channels ? store(Whole()) : store(line.channels - channel);
       weights += (kDepthwiseHeader + line.tap_count) * kLanes;
@@ -150,8 +153,9 @@ void Line(const DepthwiseLine& line) {
         if (TrySliding<Kind, 3, 3>(line) || TrySliding<Kind, 5, 5>(line)) return;
       } else {
         if (TrySliding<Kind, 1, 3>(line) || TrySliding<Kind, 2, 3>(line) ||
-            TrySliding<Kind, 2, 5>(line))
+            TrySliding<Kind, 2, 5>(line)) {
           return;
+        }
       }
       return LongLine<Kind, AnyWindow>(line);
     }

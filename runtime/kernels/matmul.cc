@@ -121,8 +121,9 @@ void AddScaledBlock(const Panel& panel, int vectors, int64_t block, Rows rows, B
       if (block > 0) total = hn::Add(total, hn::Load(F32(), &buffer.totals[place]));
       if (is_last) {
         total = hn::MulAdd(total, hn::Set(F32(), row.scale), bias);
-        if (row.addend != nullptr)
+        if (row.addend != nullptr) {
           total = hn::Add(total, LoadPart(F32(), row.addend + column, count));
+        }
         StorePart(ClampKeepingNan(total, low, high), F32(), static_cast<float*>(row.out) + column,
                   count);
       } else {
@@ -264,8 +265,9 @@ void DotRows(const float* in, const float* matrix, int64_t rows, int64_t depth, 
     }
     for (int64_t k = 0; k < whole; k += kLanes) {
       const VF32 x = hn::LoadU(F32(), in + k);
-      TFL_UNROLL for (int r = 0; r < 4; ++r) sums[r] =
-          hn::MulAdd(x, hn::LoadU(F32(), row[r] + k), sums[r]);
+      TFL_UNROLL for (int r = 0; r < 4; ++r) {
+        sums[r] = hn::MulAdd(x, hn::LoadU(F32(), row[r] + k), sums[r]);
+      }
     }
     StorePart(SumEachOfFour(F32(), sums[0], sums[1], sums[2], sums[3]), hn::FixedTag<float, 4>(),
               out + first, std::min<int64_t>(4, rows - first));

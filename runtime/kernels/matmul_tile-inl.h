@@ -202,8 +202,9 @@ HWY_NOINLINE int64_t MultiplyTiles(Panel& panel, const MatmulRow* rows, int64_t 
     for (int64_t run = 0; run < panel.runs; ++run) {
       const int64_t end = panel.run_offsets[run] + run_bytes;
       const std::byte* in[kRows];
-      TFL_UNROLL for (int r = 0; r < kRows; ++r) in[r] =
-          static_cast<const std::byte*>(rows[first + r].in) + end;
+      TFL_UNROLL for (int r = 0; r < kRows; ++r) {
+        in[r] = static_cast<const std::byte*>(rows[first + r].in) + end;
+      }
       // Once all is fetched, this points at lines that are in the cache anyway.
       const std::byte* ahead = weights;
       if (kFetchesAhead && panel.ahead < panel.ahead_end) {
@@ -219,8 +220,9 @@ HWY_NOINLINE int64_t MultiplyTiles(Panel& panel, const MatmulRow* rows, int64_t 
         }
         TFL_UNROLL for (int r = 0; r < kRows; ++r) {
           const Sum input = Tile::Input(in[r] + k, flip);
-          TFL_UNROLL for (int v = 0; v < kWidth; ++v) sums[r][v] =
-              Tile::Add(sums[r][v], input, column[v]);
+          TFL_UNROLL for (int v = 0; v < kWidth; ++v) {
+            sums[r][v] = Tile::Add(sums[r][v], input, column[v]);
+          }
         }
       }
     }
@@ -251,8 +253,9 @@ HWY_INLINE void MultiplyPanel(Panel& panel, int vectors, const MatmulRow* rows, 
       done = MultiplyTiles<Tile, 5, kVectors>(panel, rows, done, count);
     }
   }
-  if (count - done >= 4 && (kTallest == 4 || count - done != 6))
+  if (count - done >= 4 && (kTallest == 4 || count - done != 6)) {
     done = MultiplyTiles<Tile, 4, kVectors>(panel, rows, done, count);
+  }
   if (count - done >= 3) done = MultiplyTiles<Tile, 3, kVectors>(panel, rows, done, count);
   if (count - done >= 2) done = MultiplyTiles<Tile, 2, kVectors>(panel, rows, done, count);
   if (count - done >= 1) MultiplyTiles<Tile, 1, kVectors>(panel, rows, done, count);

@@ -63,8 +63,9 @@ void TransformInput(const float* const* pixels, int64_t channels, float* planes,
     VF32 across[kSide][kSide];
     for (int y = 0; y < kSide; ++y) {
       VF32 row[kSide];
-      TFL_UNROLL for (int x = 0; x < kSide; ++x) row[x] =
-          LoadPart(F32(), pixels[y * kSide + x] + channel, count);
+      TFL_UNROLL for (int x = 0; x < kSide; ++x) {
+        row[x] = LoadPart(F32(), pixels[y * kSide + x] + channel, count);
+      }
       Spread(row, across[y]);
     }
     for (int x = 0; x < kSide; ++x) {
@@ -72,8 +73,9 @@ void TransformInput(const float* const* pixels, int64_t channels, float* planes,
       VF32 down[kSide];
       TFL_UNROLL for (int y = 0; y < kSide; ++y) column[y] = across[y][x];
       Spread(column, down);
-      TFL_UNROLL for (int y = 0; y < kSide; ++y)
-          hn::StoreU(down[y], F32(), planes + (y * kSide + x) * plane_step + channel);
+      TFL_UNROLL for (int y = 0; y < kSide; ++y) {
+        hn::StoreU(down[y], F32(), planes + (y * kSide + x) * plane_step + channel);
+      }
     }
   }
 }
@@ -89,8 +91,9 @@ void TransformOutput(const float* planes, int64_t plane_step, const WinogradResu
     VF32 down[kSide][kSize];
     for (int x = 0; x < kSide; ++x) {
       VF32 column[kSide];
-      TFL_UNROLL for (int y = 0; y < kSide; ++y) column[y] =
-          hn::LoadU(F32(), planes + (y * kSide + x) * plane_step + channel);
+      TFL_UNROLL for (int y = 0; y < kSide; ++y) {
+        column[y] = hn::LoadU(F32(), planes + (y * kSide + x) * plane_step + channel);
+      }
       Gather(column, down[x]);
     }
     const VF32 bias =
@@ -102,8 +105,9 @@ void TransformOutput(const float* planes, int64_t plane_step, const WinogradResu
       Gather(row, across);
       TFL_UNROLL for (int x = 0; x < kSize; ++x) {
         VF32 value = hn::Add(across[x], bias);
-        if (result.addends != nullptr)
+        if (result.addends != nullptr) {
           value = hn::Add(value, LoadPart(F32(), result.addends[y * kSize + x] + channel, count));
+        }
         StorePart(ClampKeepingNan(value, low, high), F32(), result.pixels[y * kSize + x] + channel,
                   count);
       }
@@ -157,8 +161,9 @@ void WinogradFilter(int size, const float* filter, int64_t channels, float* plan
     for (int x = 0; x < size + 2; ++x, planes += plane_step) {
       for (int64_t channel = 0; channel < channels; ++channel) {
         double sum = 0;
-        for (int tap = 0; tap < 9; ++tap)
+        for (int tap = 0; tap < 9; ++tap) {
           sum += points[y][tap / 3] * points[x][tap % 3] * filter[tap * channels + channel];
+        }
         planes[channel] = static_cast<float>(sum);
       }
     }

@@ -51,7 +51,7 @@ extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max
                                           unsigned seed) {
   Dice dice(seed);
   const auto mutate = [&](Graph& graph) {
-    dice.OneIn(3) ? MutateNodes(graph, dice) : MutateTensors(graph, dice);
+    (dice.OneIn(3) ? MutateNodes : MutateTensors)(graph, dice);
   };
   const Graph graph = Parse(data, size).value_or(Graph{.subgraphs = {{}}});
   const size_t written = WriteChanged(graph, mutate, data, max_size);

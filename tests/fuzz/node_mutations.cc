@@ -61,8 +61,9 @@ DType AnyTypeOf(Slot slot, Dice& dice) {
 int ChooseInput(Subgraph& subgraph, size_t end, Slot slot, Dice& dice) {
   if (slot.optional && !slot.repeated && dice.OneIn(3)) return kAbsent;
   std::vector<int> available = Available(subgraph, end, slot);
-  if (!available.empty() && !dice.OneIn(4))
+  if (!available.empty() && !dice.OneIn(4)) {
     return dice.OneIn(2) ? available.back() : dice.From(available);
+  }
   Shape shape;
   for (int rank = dice.Pick({0, 1, 1, 2, 4}); rank > 0; --rank) shape.Append(dice.Below(5));
   return Add(subgraph, RandomConstant(AnyTypeOf(slot, dice), shape, dice));

@@ -56,8 +56,9 @@ void MakeElement(DType type, int64_t integer, float real, std::byte* element) {
 Bytes RandomData(DType type, int64_t count, Dice& dice) {
   if (type == kString) {
     std::vector<std::string_view> words(count);
-    for (auto& word : words)
+    for (auto& word : words) {
       word = dice.Pick<std::string_view>({"", "a", "b c  d", " \xFF", "<S>"});
+    }
     return PackStrings(words);
   }
   if (!HasFixedWidth(type)) return {};

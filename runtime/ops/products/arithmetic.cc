@@ -73,8 +73,9 @@ void ScaleLast(Arithmetic& a) {
     double fraction =
         std::frexp(static_cast<double>(a.input.scale) * scale / a.output.scale, &exponent);
     // With 64-bit sums LiteRT keeps 15 bits of it, which a softmax further on makes visible.
-    if (a.bias_type != DType::kInt32)
+    if (a.bias_type != DType::kInt32) {
       fraction = std::min(std::round(fraction * 0x1p15), 0x1p15 - 1) / 0x1p15;
+    }
     a.multipliers.push_back(std::ldexp(fraction, exponent));
   }
   a.input.scale = 1;

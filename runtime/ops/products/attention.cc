@@ -74,8 +74,9 @@ struct Attention {
       return Invalid("the values have shape {}; expected one for each of {} keys", v, op.length);
     }
     op.width = fixed.adj_values ? op.values.rows : op.values.columns;
-    for (const Shape* operand : {&q, &k, &v, &m})
+    for (const Shape* operand : {&q, &k, &v, &m}) {
       RETURN_IF_ERROR(BroadcastBatch(*operand, op.batch));
+    }
     RETURN_IF_ERROR(node.SetOutputShape(0, Join(op.batch, op.rows, op.width)));
 
     op.scoring = {op.queries.rows, depth, op.products, !fixed.adj_keys};
@@ -104,8 +105,9 @@ struct Attention {
   }
 
   void Score(const float* query, const float* taken_keys, int64_t count, float* scores) const {
-    if (queries.rows == rows && products == length)
+    if (queries.rows == rows && products == length) {
       return scoring.Multiply(query, count, taken_keys, scores);
+    }
     // The mask has more rows or columns than the product.
     for (int64_t r = 0; r < count; ++r, scores += length) {
       scoring.Multiply(query + r * RowStep(queries), 1, taken_keys, scores);
@@ -129,9 +131,10 @@ struct Attention {
         Mask(io.In<float>(fixed->mask) + mask.Offset(batch, item) + first * RowStep(mask), count,
              scores, scores + count * length);
       }
-      if (length > 0)
+      if (length > 0) {
         Softmax(scores, scores, count, length,
                 fixed->beta * (fixed->mask == kAbsent ? fixed->scale : 1));
+      }
       mixing.Multiply(scores, count, taken_values,
                       io.Out<float>(0) + (item * rows + first) * width);
     }

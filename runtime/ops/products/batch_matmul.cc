@@ -31,8 +31,9 @@ struct BatchMatmul {
       const Tensor& right = node.input(1);
       const Options& options = node.options();
       const bool adj_y = options.Flag("adj_y");
-      if (right.quantization.block_size > 0)
+      if (right.quantization.block_size > 0) {
         return Unsupported("the right operand is quantized blockwise");
+      }
       ASSIGN_OR_RETURN(const Bounds<float> bounds, ActivationBounds({}));
       ASSIGN_OR_RETURN(Arithmetic arithmetic,
                        Arithmetic::Of(node.input(0), right, right.shape.rank() - (adj_y ? 2 : 1),
@@ -85,8 +86,9 @@ struct BatchMatmul {
     node.SetWork(SaturatingMul(2 * op.items * op.rows * columns, depth));
     // With one matrix for all, the batch is just more rows.
     if (op.rights.own_axes == 0 && !fixed.adj_x) op.rows *= std::exchange(op.items, 1);
-    if (fixed.adj_x)
+    if (fixed.adj_x) {
       op.left_bytes = RoundUp(ByteSize(node.input(0).type, op.rows * depth), kAlignment);
+    }
     if (fixed.plain) {
       op.floats = FloatProduct(op.rows, depth, columns, !fixed.adj_y);
       node.SetScratch(op.left_bytes + op.floats.ScratchBytes());

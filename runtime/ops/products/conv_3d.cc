@@ -243,8 +243,9 @@ struct Conv3dTranspose {
         if (!x) continue;
         float* to = out + (*y * w.input + *x) * common.matrices.columns;
         rows[count++] = {in + (line * w.output + column) * common.matrices.run_length, to, to};
-        if (count == rows.size())
+        if (count == rows.size()) {
           Multiply(matmul, std::span(rows).first(std::exchange(count, 0)), nullptr);
+        }
       }
     }
     if (count > 0) Multiply(matmul, std::span(rows).first(count), nullptr);

@@ -89,11 +89,13 @@ StatusOr<Link> MakeLink(const LayerSpec& spec, bool alone, bool sideways, Weight
     RETURN_IF_ERROR(Slide(0, link.padding_mode, 0, 0, g.x));
     g.y.output = Hint(*spec.output, sideways ? 2 : 1, 64);
     g.x.output = Hint(*spec.output, sideways ? 1 : 2, 64);
-    if (alone && spec.packs_at_load && !link.depthwise)
+    if (alone && spec.packs_at_load && !link.depthwise) {
       link.layer = MakeWinogradLayer(arithmetic, g);
+    }
   }
-  if (link.layer == nullptr)
+  if (link.layer == nullptr) {
     link.layer = (link.depthwise ? MakeDepthwiseLayer : MakeMatmulLayer)(std::move(arithmetic));
+  }
   if (spec.packs_at_load) {
     RETURN_IF_ERROR(link.layer->PackConstants(g, spec.weights->data,
                                               spec.bias ? spec.bias->data : Bytes(), store));
@@ -144,8 +146,9 @@ struct Convolution {
   static StatusOr<Convolution> Prepare(NodeShapes& node, const Fixed& fixed) {
     RETURN_IF_ERROR(node.ExpectRank(fixed.input, 4, "input"));
     Shape shape = Turned(node.shape(fixed.input), fixed.sideways);
-    if (fixed.sideways && shape[1] != 1)
+    if (fixed.sideways && shape[1] != 1) {
       return Invalid("the input is {} wide; expected 1", shape[1]);
+    }
     Convolution op{
         .fixed = &fixed, .images = shape[0], .reads_weights = fixed.links[0].filter.rank() == 0};
     op.reads_bias = op.reads_weights && node.has_input(2);
@@ -154,9 +157,10 @@ struct Convolution {
       ASSIGN_OR_RETURN(const Geometry g, GeometryOf(link, shape, node));
       shape = {op.images, g.y.output, g.x.output, g.out_channels};
       RETURN_IF_ERROR(shape.Check());
-      if (empty && shape.Count() > 0)
+      if (empty && shape.Count() > 0) {
         return Invalid("the input has shape {}, too small for the filters",
                        node.shape(fixed.input));
+      }
       empty = shape.Count() == 0;
       if (!empty) op.chain.Add(*link.layer, g, link.function, link.asymmetric || g.groups > 1);
     }

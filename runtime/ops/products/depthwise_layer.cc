@@ -97,14 +97,16 @@ class DepthwiseLayer : public Layer {
                              .low = arithmetic_.bounds.low,
                              .high = arithmetic_.bounds.high,
                              .requantization = arithmetic_.requantization};
-    reads_floats() ? RunFloats(g, form, strip, line) : RunIntegers(g, form, strip, line);
+    if (reads_floats()) return RunFloats(g, form, strip, line);
+    RunIntegers(g, form, strip, line);
   }
 
  private:
   Form FormOf(const Geometry& g) const {
     Form form;
-    if (g.x.stride == 1 && g.out_channels < 64)
+    if (g.x.stride == 1 && g.out_channels < 64) {
       form.pixels = lanes_ / std::gcd(lanes_, g.out_channels);
+    }
     if (form.pixels * g.out_channels > 256) form.pixels = 1;
     form.taps = g.y.taps * g.x.taps;
     if (!reads_floats()) {
@@ -241,8 +243,9 @@ class DepthwiseLayer : public Layer {
     const bool overhangs =
         top < 0 || (strip.last - 1) * g.y.stride - g.y.pad + g.y.Extent() > g.y.input;
     // Elsewhere the row of padding only meets weights of zero.
-    if (overhangs)
+    if (overhangs) {
       std::memset(words + form.groups * group_words, arithmetic_.input.zero_point, group_words);
+    }
     for (int64_t tap = 0; tap < form.taps; ++tap) {
       const int64_t group = tap / g.x.taps % form.groups;
       taps[tap] = reinterpret_cast<std::byte*>(words + group * group_words +

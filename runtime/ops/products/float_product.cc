@@ -32,8 +32,9 @@ void FloatProduct::Multiply(const float* left, int64_t rows, const float* right,
   const int64_t columns = layout_.columns;
   if (way_ == Way::kByDots) {
     if (columns == 1) return DotWithRows(right, left, rows, depth, out);
-    for (int64_t r = 0; r < rows; ++r)
+    for (int64_t r = 0; r < rows; ++r) {
       DotWithRows(left + r * depth, right, columns, depth, out + r * columns);
+    }
     return;
   }
   const Matmul matmul{.layout = layout_,
@@ -42,8 +43,9 @@ void FloatProduct::Multiply(const float* left, int64_t rows, const float* right,
   std::array<MatmulRow, kMaxMatmulRows> block;
   for (int64_t first = 0; first < rows; first += kMaxMatmulRows) {
     const int64_t count = std::min(kMaxMatmulRows, rows - first);
-    for (int64_t r = 0; r < count; ++r)
+    for (int64_t r = 0; r < count; ++r) {
       block[r] = {left + (first + r) * depth, out + (first + r) * columns};
+    }
     tflserve::Multiply(matmul, std::span(block).first(count), nullptr);
   }
 }

@@ -27,8 +27,9 @@ StatusOr<Bytes> Unshuffled(const Tensor& weights) {
 
 StatusOr<Matrices> MatricesOf(const Arithmetic& arithmetic, const Shape& weights,
                               const Shape* bias) {
-  if (weights.rank() != 2)
+  if (weights.rank() != 2) {
     return Invalid("the weights have shape {}; expected 2 dimensions", weights);
+  }
   RETURN_IF_ERROR(arithmetic.CheckChannels(weights[0], bias));
   return Matrices{.columns = weights[0], .run_length = weights[1], .channels = weights[0]};
 }
@@ -135,15 +136,17 @@ struct FullyConnected {
     float* out = io.Out<float>(0);
     DotWithRows(io.In<float>(0), io.In<float>(1), matrices.columns, matrices.run_length, out);
     const auto [low, high] = product.arithmetic().bounds;
-    if (low > -__builtin_inff())
+    if (low > -__builtin_inff()) {
       ApplyUnary(Unary::kClamp, out, out, matrices.columns, {.low = low, .high = high});
+    }
   }
 
   static void RunTogether(std::span<const Lane> lanes) {
     std::array<DenseRows, kMaxMatmulRows / kMostSharedRows> sets;
     TFL_CHECK(lanes.size() <= sets.size());
-    for (size_t k = 0; k < lanes.size(); ++k)
+    for (size_t k = 0; k < lanes.size(); ++k) {
       sets[k] = lanes[k].op<FullyConnected>().RowsOf(lanes[k].io);
+    }
     const auto& op = lanes[0].op<FullyConnected>();
     op.dense.RunTogether(op.fixed->product.ready().first, std::span(sets).first(lanes.size()),
                          lanes[0].io.workspace().crew);

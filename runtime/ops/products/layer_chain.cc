@@ -34,8 +34,9 @@ template <typename T>
 void CopyRow(const Geometry& g, const std::byte* from, std::byte* to, int64_t pixel_step) {
   const int64_t times = g.out_channels / g.in_channels;
   const auto* in = reinterpret_cast<const T*>(from);
-  if (times == 1 && pixel_step == g.in_channels * sizeof(T))
+  if (times == 1 && pixel_step == g.in_channels * sizeof(T)) {
     return CopyBytes(to, from, g.x.input * pixel_step);
+  }
   for (int64_t x = 0; x < g.x.input; ++x, in += g.in_channels) {
     auto* out = reinterpret_cast<T*>(to + x * pixel_step);
     if (times == 1) {
@@ -126,8 +127,9 @@ class LayerChain::Band {
     provided_[index] = last;
     if (index > 0) return Make(index - 1, first, last);
     const auto copy = stage.layer->reads_floats() ? CopyRow<uint32_t> : CopyRow<uint8_t>;
-    for (int64_t y = first; y < last; ++y)
+    for (int64_t y = first; y < last; ++y) {
       copy(stage.geometry, whole_.in.Row(y), inputs_[0].Row(y), inputs_[0].pixel_step);
+    }
   }
 
   const LayerChain& chain_;

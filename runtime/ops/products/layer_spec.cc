@@ -68,8 +68,9 @@ StatusOr<LayerSpecs> ReadLayers(NodeSetup& node) {
 
 std::optional<Unary> LayerFunctionOf(const Node& node) {
   if (node.origin == Origin::kCustom) return std::nullopt;
-  if (node.op == "GELU")
+  if (node.op == "GELU") {
     return node.options.Flag("approximate") ? Unary::kGeluByTanh : Unary::kGelu;
+  }
   if (node.op == "HARD_SWISH") return Unary::kHardSwish;
   if (node.op == "SWISH") return Unary::kSwish;
   if (node.op == "ELU") return Unary::kElu;

@@ -206,8 +206,9 @@ struct TransposeConv {
     const Arithmetic& a = fixed->layer->arithmetic();
     in_bytes = ByteSize(a.input.type, in.Count(1, 4));
     phased_columns = g.x.output;
-    if (!fixed->packed)
+    if (!fixed->packed) {
       spread_bytes = RoundUp(ByteSize(a.weight_type, filter.SpreadCount()), kAlignment);
+    }
     phased_bytes = RoundUp(SaturatingMul(SaturatingMul(g.y.output, g.x.output),
                                          g.out_channels * ByteWidth(a.output.type)),
                            kAlignment);
@@ -252,8 +253,9 @@ struct TransposeConv {
     const Arithmetic& a = fixed->layer->arithmetic();
     std::byte* phased = io.Scratch() + spread_bytes;
     const Workspace rest{phased + phased_bytes, 0, io.workspace().crew};
-    if (!fixed->packed)
+    if (!fixed->packed) {
       filter.Spread(weight_type, a.weight_zero_point, io.In(kWeights), io.Scratch());
+    }
     for (int64_t image = 0; image < out[0]; ++image) {
       chain.Run(1,
                 {io.In(fixed->input) + image * in_bytes, phased, nullptr, io.Scratch(),

@@ -78,8 +78,9 @@ class WinogradLayer : public Layer {
         TransformInput(g, strip.in, y, x, zeros, inputs + k * room.in_pixel, room.in_plane);
       });
       workspace.ParallelRanges(points(), 1, [&](int64_t from, int64_t to, std::byte*) {
-        for (int64_t point = from; point < to; ++point)
+        for (int64_t point = from; point < to; ++point) {
           MultiplyPoint(point, count, room, inputs, outputs);
+        }
       });
       for_each_tile([&](int64_t k, int64_t y, int64_t x) {
         TransformOutput(g, strip, y, x, outputs + k * room.out_pixel, room.out_plane);
@@ -160,8 +161,9 @@ class WinogradLayer : public Layer {
       if (row >= strip.last || column >= g.x.output) continue;
       pixels[k] = reinterpret_cast<float*>(strip.out.data + row * strip.out.row_step +
                                            column * strip.out.pixel_step);
-      if (strip.addend != nullptr)
+      if (strip.addend != nullptr) {
         addends[k] = strip.addend + (row * g.x.output + column) * g.out_channels;
+      }
     }
     WinogradOutput(
         size_, planes, plane_step,

@@ -49,8 +49,10 @@ class Matcher {
     members_.push_back(softmax);
     PostponeReshape();
     const int mix = edit_.SoleReader(result());
-    if (!IsPlainProduct(edit_, mix) || edit_.node(mix).inputs[0] != result() || !(scale * beta > 0))
+    if (!IsPlainProduct(edit_, mix) || edit_.node(mix).inputs[0] != result() ||
+        !(scale * beta > 0)) {
       return;
+    }
     members_.push_back(mix);
 
     Options options;
@@ -93,8 +95,9 @@ class Matcher {
     const auto after = edit_.facts(flat).shape();
     const auto out = edit_.facts(product.outputs[0]).shape();
     if (product.inputs[0] != flat || !before || !after || !out ||
-        *before != after->PaddedTo(before->rank()))
+        *before != after->PaddedTo(before->rank())) {
       return;
+    }
     const int mixed = edit_.AddOp(mix, product.op, {result(), product.inputs[1]},
                                   product.outputs[0], product.options);
     const int target = edit_.AddInts({out->rank()}, {out->begin(), out->end()});

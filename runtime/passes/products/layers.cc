@@ -34,8 +34,9 @@ class Matcher {
       Take(layer = next);
     }
     std::vector<int> inputs = {input};
-    if (const int addend = TakeAddend(layer); addend != kAbsent && addend != input)
+    if (const int addend = TakeAddend(layer); addend != kAbsent && addend != input) {
       inputs.push_back(addend);
+    }
     TakeFunction();
     const bool is_convolution = IsConvolution(edit_.node(first));
     const bool sideways = is_convolution && IsOneColumn(input);
@@ -66,13 +67,15 @@ class Matcher {
   // Whether node `pad` only puts zeros around the image that convolution `n` alone reads.
   bool PadsFor(int pad, int n) const {
     if (pad == kAbsent || !edit_.pure(pad) || !Is(edit_.node(pad), "PAD") ||
-        !IsConvolution(edit_.node(n)))
+        !IsConvolution(edit_.node(n))) {
       return false;
+    }
     const Node& node = edit_.node(pad);
     const Tensor* amounts = edit_.Constant(node.inputs[1]);
     const auto values = edit_.facts(node.inputs[1]).Ints();
-    if (amounts == nullptr || !values || amounts->shape != Shape{4, 2} || node.inputs.size() != 2)
+    if (amounts == nullptr || !values || amounts->shape != Shape{4, 2} || node.inputs.size() != 2) {
       return false;
+    }
     const std::vector<int64_t>& v = *values;
     return (v[0] | v[1] | v[6] | v[7]) == 0 && std::ranges::min(v) >= 0 &&
            std::ranges::max(v) <= 1024 && edit_.SoleReader(node.outputs[0]) == n &&
@@ -125,8 +128,9 @@ class Matcher {
   bool Streams(int n) const {
     const Node& node = edit_.node(n);
     const auto is_byte = [&](int t) { return BitWidth(edit_.tensor(t).type) == 8; };
-    if (IsFloat(edit_, node.inputs[0]))
+    if (IsFloat(edit_, node.inputs[0])) {
       return IsFloat(edit_, node.inputs[1]) && IsFloat(edit_, node.outputs[0]);
+    }
     return is_byte(node.inputs[0]) && BitWidth(Weights(n).type) <= 8 && is_byte(node.outputs[0]);
   }
 
@@ -152,8 +156,9 @@ class Matcher {
     const bool after_depthwise = Is(edit_.node(layer), "DEPTHWISE_CONV_2D");
     // Alone, this one can use Winograd's method.
     if (is_first && !after_depthwise && IsFloat(edit_, result()) && HasWindow(layer, 3) &&
-        Weights(layer).shape[3] >= 8)
+        Weights(layer).shape[3] >= 8) {
       return kAbsent;
+    }
 
     int next = edit_.SoleReader(result());
     if (next != kAbsent && !after_depthwise && Is(edit_.node(next), "PAD")) {

@@ -201,8 +201,9 @@ void MergeSiblingProducts(Editor& edit) {
   });
   for (const auto& [key, siblings] : groups) {
     int64_t bytes = 0;
-    for (const int n : siblings)
+    for (const int n : siblings) {
       bytes += std::ssize(edit.tensor(edit.node(n).inputs[1]).data.span());
+    }
     if (siblings.size() > 1 && edit.graph().allowances().derived_bytes.Spend(bytes)) {
       MergeProducts(edit, siblings);
     }

@@ -238,8 +238,9 @@ TEST(Products, DepthwiseConvolution) {
     const std::vector<double> weights = Reals(filter);
     std::vector<double> want = Repeated(Reals(bias), y.outputs() * x.outputs());
     ForEachTap(y, x, [&](int64_t to, int64_t from, int64_t tap) {
-      for (int64_t c = 0; c < outputs; ++c)
+      for (int64_t c = 0; c < outputs; ++c) {
         want[to * outputs + c] += in[(from * outputs + c) / times] * weights[tap * outputs + c];
+      }
     });
     EXPECT_THAT(RunOp("DEPTHWISE_CONV_2D", {image, t.Parameter(filter), t.Parameter(bias)},
                       WindowOptions(y, x), {t.OutputType()}),

@@ -55,8 +55,9 @@ uint16_t DoubleToHalf(DType type, double value) {
   for (int bit = 1 << 14; bit > 0; bit /= 2) {
     if ((below | bit) <= infinity && HalfToDouble(type, below | bit) <= size) below |= bit;
   }
-  if (below < infinity && HalfToDouble(type, below + 1) - size < size - HalfToDouble(type, below))
+  if (below < infinity && HalfToDouble(type, below + 1) - size < size - HalfToDouble(type, below)) {
     ++below;
+  }
   return std::signbit(value) ? below | 0x8000 : below;
 }
 

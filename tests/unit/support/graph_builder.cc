@@ -72,8 +72,9 @@ Outcome RunOnce(Instance& instance, const std::vector<Array>& inputs) {
   ASSIGN_OR_RETURN(const auto outputs,
                    Run(instance, instance.program().default_signature(), views));
   std::vector<Array> arrays;
-  for (const TensorView& output : outputs)
+  for (const TensorView& output : outputs) {
     arrays.push_back({output.type, output.shape, Bytes::Of(output.bytes), {}});
+  }
   return arrays;
 }
 
@@ -127,8 +128,9 @@ void SubgraphBuilder::Output(int tensor) { subgraph().outputs.push_back(tensor);
 std::vector<Typed> SubgraphBuilder::TypesOf(const std::vector<int>& tensors) {
   std::vector<Typed> types;
   types.reserve(tensors.size());
-  for (const int index : tensors)
+  for (const int index : tensors) {
     types.push_back(TypeOf(tensor(index).type, tensor(index).quantization));
+  }
   return types;
 }
 
