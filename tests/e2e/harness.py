@@ -32,6 +32,8 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 BINARY = str(
     Path(os.environ.get("TFLSERVE", Path(__file__).parents[2] / "build/tflserve")).resolve()
 )
+# Most of such a daemon's memory is the sanitizer's own.
+SANITIZED = "TFLSERVE_SANITIZED" in os.environ
 HOST = "127.0.0.1"
 X = np.array([[1, 2, 3]], np.float32)
 ENDLESS_HTTP_CALL = (
@@ -197,6 +199,9 @@ class Daemon:
     def memory(self, field: str = "VmRSS") -> int:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.split(field + ":")[1].split()[0]) << 10
+
+    def memory_is_below(self, limit: int, field: str = "VmRSS") -> bool:
+        return SANITIZED or self.memory(field) < limit
 
     def descriptors(self) -> int:
         return len(os.listdir(f"/proc/{self.process.pid}/fd"))

@@ -67,7 +67,7 @@ def test_request_size_is_limited_however_it_is_sent(start, models):
     with fails("UNIMPLEMENTED"):
         call = daemon.channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
         call(bytes(200 * MIB), compression=grpc.Compression.Gzip)
-    assert daemon.memory("VmHWM") < 100 * MIB
+    assert daemon.memory_is_below(100 * MIB, "VmHWM")
 
 
 def test_working_memory_is_limited(start, models):
@@ -118,7 +118,7 @@ def test_a_flood_of_large_requests_stays_within_the_memory_limit(start, models, 
         assert outcomes(call for call in flood if call.done()).keys() <= refusals
     blocker.close()
     assert daemon.count(3).result().outputs["trips"].int64_val == [3]
-    assert daemon.memory("VmHWM") < limit
+    assert daemon.memory_is_below(limit, "VmHWM")
 
 
 def filled(dtype, size, **value):
@@ -138,7 +138,7 @@ def test_refused_requests_do_not_keep_what_they_expanded_to(start, models, conne
     for connection in sockets:
         connection.sendall(head + b"Content-Length: %d\r\n\r\n" % len(bomb) + bomb)
     assert {connection.recv(12) for connection in sockets} == {b"HTTP/1.1 400"}
-    assert daemon.memory("VmHWM") < limit
+    assert daemon.memory_is_below(limit, "VmHWM")
 
 
 def test_a_reply_is_charged_at_its_encoded_size(start, models):
@@ -161,7 +161,7 @@ def test_500_models(start, tmp_path):
     daemon = start("serve", tmp_path)
     assert [daemon.infer(f"m{k}", {"x": X})["y"][0, 0] for k in range(500)] == list(range(500))
     assert daemon.metric("tflserve_requests_total") == 500
-    assert daemon.memory() < 100 * MIB
+    assert daemon.memory_is_below(100 * MIB)
 
 
 def test_1000_connections_on_each_port(start, models, connect):
@@ -170,7 +170,7 @@ def test_1000_connections_on_each_port(start, models, connect):
     sockets = [connect(daemon.port, HTTP2_PREFACE) for _ in range(1000)]
     sockets += [connect(daemon.http_port, b"GET /v2 HTTP/1.1\r\n\r\n") for _ in range(1000)]
     assert not any(map(is_closed, sockets))
-    assert daemon.memory() < 150 * MIB
+    assert daemon.memory_is_below(150 * MIB)
     for connection in sockets:
         connection.close()
     eventually(lambda: daemon.descriptors() == before)
@@ -190,7 +190,7 @@ def test_slow_http_clients_make_way(start, models, connect):
     sockets = [connect(daemon.http_port, stalled * (k % 2)) for k in range(100)]
     assert daemon.http("/v1/models/scale:predict", {"inputs": X.tolist()})[0] == 200
     assert all(map(is_closed, sockets[:80]))
-    assert daemon.memory("VmHWM") < 100 * MIB
+    assert daemon.memory_is_below(100 * MIB, "VmHWM")
 
 
 def test_slow_http_clients_time_out(start, models, connect):

@@ -196,5 +196,5 @@ def test_200_swaps_under_load_fail_no_call_and_leak_no_memory(start, tmp_path):
         finally:
             stop.set()
     assert len(set.union(*(each.result() for each in loads))) > 100
-    eventually(lambda: daemon.memory() < before + 4 * ballast)
+    eventually(lambda: daemon.memory_is_below(before + 4 * ballast))
     eventually(lambda: daemon.metric("tflserve_memory_used_bytes") < 2 * ballast)

@@ -112,4 +112,4 @@ def test_soak(start, models, tmp_path):
     calls = run(SECONDS * 3 / 4)
     print(f"{calls} calls, {next(versions)} versions, {memory} bytes and then {daemon.memory()}")
     eventually(lambda: daemon.descriptors() <= descriptors and threads() <= thread_count)
-    eventually(lambda: daemon.memory() < memory + (16 << 20))
+    eventually(lambda: daemon.memory_is_below(memory + (16 << 20)))
