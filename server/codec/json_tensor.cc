@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <string>
 
+#include "runtime/base/arithmetic.h"
 #include "runtime/graph/strings.h"
 #include "runtime/kernels/convert.h"
 #include "server/codec/elements.h"
@@ -15,6 +16,9 @@
 
 namespace tflserve::server {
 namespace {
+
+// An empty tensor takes no memory, however many empty lists it stands for.
+constexpr int64_t kMostEmptyLists = 1 << 20;
 
 // Passes RapidJSON's events on to a document. It limits their depth, and reads numbers exactly,
 // which RapidJSON's own quick way does not.
@@ -181,8 +185,6 @@ Status AddNested(const Json& value, const Shape& shape, TensorBuilder& builder) 
 
 Status CheckWritable(const Output& output) {
   if (!HasJsonForm(output.value.type)) return CannotSend(output.name, output.value.type, "JSON");
-  // An empty tensor takes no memory, however many empty lists it stands for.
-  constexpr int64_t kMostEmptyLists = 1 << 20;
   const Shape& shape = output.value.shape;
   const auto empty_axis =
       static_cast<int>(std::find(shape.begin(), shape.end(), 0) - shape.begin());
@@ -190,6 +192,19 @@ Status CheckWritable(const Output& output) {
     return OkStatus();
   }
   return Invalid("output {} has shape {}: too many empty lists", Quoted(output.name), shape);
+}
+
+int64_t MostJsonBytes(const Output& output, bool named_rows) {
+  const auto& [type, shape, data] = output.value;
+  // Characters for each byte, at worst: "false,", "\u0001" or the digits of a float16; or a
+  // float's.
+  const int growth = ByteWidth(type) < 4 ? 8 : 4;
+  int64_t bytes = growth * std::ssize(data);
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    bytes += 3 * std::min(shape.Count(0, axis), std::max(shape.Count(), kMostEmptyLists));  // "[],"
+  }
+  const int64_t key = std::ssize(output.name) + 6;
+  return SaturatingAdd(bytes, named_rows && shape.rank() > 0 ? SaturatingMul(shape[0], key) : key);
 }
 
 void WriteNested(const TensorView& tensor, int64_t first, const Shape& shape, bool base64,

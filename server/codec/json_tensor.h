@@ -35,6 +35,8 @@ Status AddNested(const Json& value, const Shape& shape, TensorBuilder& builder);
 
 // Whether WriteNested can write it in its own shape.
 Status CheckWritable(const Output& output);
+// About the most that it takes as JSON. With `named_rows`, its name stands beside each row.
+int64_t MostJsonBytes(const Output& output, bool named_rows);
 // The elements from `first` on, nested as `shape` says. A string goes in base64 if that is asked
 // for, or if it is not UTF-8.
 void WriteNested(const TensorView& tensor, int64_t first, const Shape& shape, bool base64,

@@ -3,16 +3,15 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/base/arithmetic.h"
 #include "server/codec/infer_json.h"
 #include "server/codec/inflate.h"
+#include "server/codec/json_tensor.h"
 #include "server/codec/predict_json.h"
 #include "server/codec/text.h"
 
 namespace tflserve::server {
 namespace {
-
-// A number as JSON is about this many times its size in a tensor.
-constexpr int kJsonGrowth = 4;
 
 // The most memory that parsing `json` can take. Smaller documents are not worth counting.
 int64_t ParsingBytes(std::string_view json) {
@@ -99,9 +98,12 @@ class HttpCall final : public Call {
   }
 
   int64_t ReplyBytes(const Reply& reply) const override {
+    const bool named_rows = layout_ == JsonLayout::kRows && reply.outputs.size() > 1;
     int64_t bytes = 0;
     for (size_t index = 0; index < reply.outputs.size(); ++index) {
-      bytes += std::ssize(reply.outputs[index].value.bytes) * (binary_[index] ? 1 : kJsonGrowth);
+      const Output& output = reply.outputs[index];
+      bytes = SaturatingAdd(bytes, binary_[index] ? std::ssize(output.value.bytes)
+                                                  : MostJsonBytes(output, named_rows));
     }
     return bytes;
   }

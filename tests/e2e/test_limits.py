@@ -147,6 +147,15 @@ def test_a_reply_is_charged_at_its_encoded_size(start, models):
         daemon.predict("echo_int8", {"x": filled("DT_INT8", 10 * MIB, int_val=[-1])})
 
 
+def test_a_json_reply_is_charged_for_its_brackets(start, tmp_path):
+    zoo.publish(tmp_path / "nested.tflite", zoo.nested_flags())
+    daemon = start("serve", tmp_path, f"--memory_limit_bytes={128 * MIB}")
+    path = "/v1/models/nested:predict"
+    assert daemon.http(path, {"inputs": [1, 1, 1]}) == (200, {"outputs": [[[False]]]})
+    status, answer = daemon.http(path, {"inputs": [6 * MIB] + [1] * 9})
+    assert (status, "no room" in answer["error"]) == (503, True)
+
+
 def test_a_60_mb_request(daemon):
     value = np.arange(15_000_000, dtype=np.float32)
     assert_array_equal(daemon.infer("echo_float32", {"x": value})["y"], value)

@@ -135,6 +135,15 @@ def fill() -> bytes:
     return m.serialize()
 
 
+def nested_flags() -> bytes:
+    """False, in a tensor of the given `shape`."""
+    m = Model()
+    shape = m.parameter("int32", [-1])
+    flags = m.op("FILL", [shape, m.constant(False, "bool")], out=m.tensor("bool", None))
+    sign(m, {"shape": shape}, {"flags": flags})
+    return m.serialize()
+
+
 def unsupported() -> bytes:
     m = Model()
     x = m.parameter("float32", [-1, 3])
