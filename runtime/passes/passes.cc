@@ -87,7 +87,7 @@ void Record(std::vector<PassReport>& report, const PassReport& run) {
 
 Status Check(const Graph& graph) {
   RETURN_IF_ERROR(Validate(graph));
-  if (!CallsFit(graph)) return Invalid("a call does not fit its subgraphs");
+  RETURN_IF_ERROR(CheckCalls(graph));
   return CheckOperators(graph);
 }
 
@@ -123,7 +123,7 @@ StatusOr<bool> RunRound(std::span<const Pass> passes, Graph& graph, const PassOp
 }  // namespace
 
 Status RunPasses(Graph& graph, const PassOptions& options) {
-  if (!CallsFit(graph)) return OkStatus();  // Compiling it will say what is wrong.
+  if (!CheckCalls(graph).ok()) return OkStatus();  // Compiling it will say what is wrong.
   Allowances allowances(graph, options);
   if (!options.standard_only) UnshareSubgraphs(graph, allowances);
   bool changed = true;

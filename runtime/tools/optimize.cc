@@ -119,7 +119,7 @@ StatusOr<Optimized> Optimize(Graph graph, bool with_offline_plan) {
   Optimized result;
   result.census.Add(graph, &Census::Count::before);
   RETURN_IF_ERROR(Admit(graph));
-  if (!CallsFit(graph)) return Invalid("a call's inputs or outputs are not those of its subgraph");
+  RETURN_IF_ERROR(CheckCalls(graph));
   RETURN_IF_ERROR(RunPasses(graph, {.standard_only = true, .report = &result.census.passes}));
   RestoreInterfaces(graph, declared);
   result.census.Add(graph, &Census::Count::after);

@@ -4,6 +4,7 @@
 
 #include "runtime/ops/indices.h"
 #include "runtime/ops/moving/writer.h"
+#include "runtime/ops/work.h"
 
 namespace tflserve {
 namespace {
@@ -72,6 +73,8 @@ struct Blocking {
     ASSIGN_OR_RETURN(margins, Margins::Of(node, 2, block.rank(), margins_role));
     space = batches = node.shape(0);
     width = ByteWidth(node.output(0).type);
+    constexpr int64_t kStepsForEachCopy = 100;
+    node.SetWork(ScalarWork(SaturatingMul(block.Count(), kStepsForEachCopy)));
     return OkStatus();
   }
 

@@ -40,13 +40,19 @@ bool CallFits(const Graph& graph, const Subgraph& caller, const Node& node) {
 
 }  // namespace
 
-bool CallsFit(const Graph& graph) {
-  return std::ranges::all_of(CalleesFirst(graph), [&](int s) {
+Status CheckCalls(const Graph& graph) {
+  for (const int s : CalleesFirst(graph)) {
     const Subgraph& subgraph = graph.subgraphs[s];
-    return std::ranges::all_of(subgraph.nodes, [&](const Node& node) {
-      return !IsControlFlow(node) || CallFits(graph, subgraph, node);
-    });
-  });
+    for (size_t n = 0; n < subgraph.nodes.size(); ++n) {
+      const Node& node = subgraph.nodes[n];
+      if (!IsControlFlow(node) || CallFits(graph, subgraph, node)) continue;
+      return Invalid(
+          "subgraph {}: node {} ({}) has {} inputs and {} outputs; expected the number and the "
+          "types of those of the subgraphs that it calls",
+          s, n, node.op, node.inputs.size(), node.outputs.size());
+    }
+  }
+  return OkStatus();
 }
 
 void UnshareSubgraphs(Graph& graph, Allowances& allowances) {

@@ -9,7 +9,7 @@ struct Graph;
 
 // Whether each control flow node has the subgraphs, and those the inputs and outputs, that it
 // needs. All passes rely on it.
-bool CallsFit(const Graph& graph);
+Status CheckCalls(const Graph& graph);
 
 // Gives each call a copy of a subgraph that several share, so that it can be fitted to that call.
 void UnshareSubgraphs(Graph& graph, Allowances& allowances);

@@ -40,7 +40,7 @@ bool HasPadding(const Node& node, Padding padding) {
 }
 
 // A well-formed convolution each of whose pixels depends on its own window alone.
-bool IsConvolution(const Editor& edit, int n) {
+bool IsPlainConvolution(const Editor& edit, int n) {
   if (n == kAbsent || !edit.pure(n)) return false;
   const Node& node = edit.node(n);
   return IsAny(node, {"CONV_2D", "DEPTHWISE_CONV_2D"}) && !IsHybrid(edit, node) &&
@@ -89,7 +89,7 @@ class Subsampler {
   // Whether that would spare some convolution work. Nothing else needs the whole of `t`.
   bool Saves(int t, int depth) const {
     const int n = edit_.Producer(t);
-    if (IsConvolution(edit_, n)) return PairOf(edit_.node(n), "stride") == kOnes;
+    if (IsPlainConvolution(edit_, n)) return PairOf(edit_.node(n), "stride") == kOnes;
     return depth < kMostHoistedPast && IsPointwise(n) &&
            std::ranges::any_of(edit_.node(n).inputs, [&](int input) {
              return IsImageLike(input, t) && SavesAlone(input, depth + 1);
@@ -99,7 +99,7 @@ class Subsampler {
   // `t` must be one for which Saves holds.
   int Rebuild(int t, int depth) {
     const int n = edit_.Producer(t);
-    if (IsConvolution(edit_, n)) return RebuildConvolution(n, depth);
+    if (IsPlainConvolution(edit_, n)) return RebuildConvolution(n, depth);
     std::vector<int> inputs = edit_.node(n).inputs;
     for (int& input : inputs) {
       if (!IsImageLike(input, t)) continue;
@@ -169,7 +169,7 @@ void RestoreDilation(Editor& edit) {
   edit.Each({"BATCH_TO_SPACE_ND"}, [&](int n) {
     const Node& to_space = edit.node(n);
     const int middle = edit.Producer(to_space.inputs[0]);
-    if (!IsConvolution(edit, middle) || edit.Uses(to_space.inputs[0]).size() > 1) return;
+    if (!IsPlainConvolution(edit, middle) || edit.Uses(to_space.inputs[0]).size() > 1) return;
     Node convolution = edit.node(middle);
     const Node* to_batch = edit.ProducedBy(convolution.inputs[0], "SPACE_TO_BATCH_ND");
     if (to_batch == nullptr || !HasPadding(convolution, Padding::kValid) ||
@@ -205,7 +205,7 @@ void HoistStrides(Editor& edit) {
     if (stride == kOnes || edit.Uses(image).front().node != n) return;
     const std::vector uses(edit.Uses(image).begin(), edit.Uses(image).end());
     const auto only_samples = [&](const Editor::Use& use) {
-      return use.input == 0 && IsConvolution(edit, use.node) &&
+      return use.input == 0 && IsPlainConvolution(edit, use.node) &&
              TapsOf(edit, edit.node(use.node)) == kOnes &&
              PairOf(edit.node(use.node), "stride") == stride;
     };
