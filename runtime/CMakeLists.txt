@@ -20,9 +20,8 @@ target_link_libraries(tflserve_runtime PUBLIC
 
 # The kernels' targets: AVX-512 with and without VNNI, AVX2, NEON, and Highway's portable vectors.
 set(skipped_targets "HWY_SSE4|HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128")
-set(TFLSERVE_SIMD_DEFINITIONS
-  HWY_WANT_AVX3_DL HWY_BROKEN_EMU128=0 "HWY_DISABLED_TARGETS=(${skipped_targets})"
-  CACHE INTERNAL "")
+set(simd_definitions
+  HWY_WANT_AVX3_DL HWY_BROKEN_EMU128=0 "HWY_DISABLED_TARGETS=(${skipped_targets})")
 # Short of integer registers, g++ parks them in vector ones, and the moves hold up the arithmetic.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   set(no_vector_spills -mtune=skylake-avx512)
@@ -30,7 +29,7 @@ endif()
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS kernels/*.cc)
 set_source_files_properties(${kernels} PROPERTIES
   COMPILE_OPTIONS "$<$<CONFIG:Release,RelWithDebInfo>:-O3>;-ffp-contract=off;-fno-strict-aliasing;${no_vector_spills}"
-  COMPILE_DEFINITIONS "${TFLSERVE_SIMD_DEFINITIONS}")
+  COMPILE_DEFINITIONS "${simd_definitions}")
 # This one says what to unroll itself, and -O3 would only multiply its many tiles.
 set_property(SOURCE kernels/matmul.cc APPEND PROPERTY
   COMPILE_OPTIONS "$<$<CONFIG:Release,RelWithDebInfo>:-O2>")

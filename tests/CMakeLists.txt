@@ -6,7 +6,6 @@ add_compile_options(-O0)
 file(GLOB support CONFIGURE_DEPENDS unit/support/*.cc)
 add_library(tflserve_test_support STATIC ${support})
 target_link_libraries(tflserve_test_support PUBLIC tflserve_runtime GTest::gmock)
-target_compile_definitions(tflserve_test_support PRIVATE ${TFLSERVE_SIMD_DEFINITIONS})
 
 # One program for each folder of unit/: `ops_test`, `kernels_test`, ...
 function(add_unit_tests folder)

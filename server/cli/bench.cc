@@ -2,6 +2,7 @@
 
 #include "runtime/exec/instance.h"
 #include "runtime/format/npy.h"
+#include "runtime/kernels/targets.h"
 #include "runtime/load.h"
 #include "runtime/tools/inputs.h"
 #include "server/cli/command.h"
@@ -16,6 +17,7 @@ constexpr int64_t kMostJsonTensorBytes = 64 << 20;
 struct Arguments {
   std::string model;
   std::string signature;
+  std::string simd;
   std::vector<std::string> shapes;
   std::vector<std::string> values;
   BenchOptions options;
@@ -51,6 +53,7 @@ StatusOr<std::vector<Tensor>> InputsFor(const Signature& signature, const Argume
 }
 
 Status Bench(const Arguments& arguments) {
+  if (!arguments.simd.empty()) RETURN_IF_ERROR(Within("--simd", UseSimdTarget(arguments.simd)));
   const auto program = LoadProgram(arguments.model, {.rewrite = !arguments.as_written});
   RETURN_IF_ERROR(Within(Quoted(arguments.model), program.status()));
   ASSIGN_OR_RETURN(const int signature, FindSignature(**program, arguments.signature));
@@ -85,6 +88,7 @@ Command BenchCommand() {
                  1024},
                 {"--lockstep", &a.options.lockstep, "Calls that run together", false, 1,
                  kMaxLockstep},
+                {"--simd", &a.simd, "An instruction set, such as AVX2; the best one otherwise"},
                 {"--top", &a.top, "List only this many steps, slowest first"},
                 {"--as_written", &a.as_written, "Run the graph without rewriting it"}},
       .run = [arguments] { return Bench(*arguments); },

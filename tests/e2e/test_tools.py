@@ -159,3 +159,11 @@ def test_bench_takes_json_and_npy_inputs(save, tmp_path):
     np.save(tmp_path / "wide.npy", np.zeros(2))
     assert "float64" in run("bench", path, "--input", f"t0={tmp_path}/wide.npy").stderr
     assert "expected [2]" in run("bench", path, "--shape", "t0=3").stderr
+
+
+def test_bench_takes_any_instruction_set_that_it_lists(save):
+    path = save(switch_and_merge())
+    refusal = run("bench", path, "--simd=abacus")
+    assert refusal.returncode != 0
+    for name in refusal.stderr.split("expected one of ")[1].strip().split(", "):
+        assert "A call" in output_of("bench", path, "--seconds=0", f"--simd={name.lower()}")

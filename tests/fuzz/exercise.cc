@@ -5,8 +5,10 @@
 #include <cmath>
 #include <map>
 
+#include "runtime/base/crew.h"
 #include "runtime/exec/machine.h"
 #include "runtime/graph/strings.h"
+#include "runtime/kernels/targets.h"
 #include "runtime/load.h"
 #include "runtime/passes/passes.h"
 #include "runtime/tools/inputs.h"
@@ -93,10 +95,10 @@ Tensor CheckedCopy(const TensorView& output) {
 }
 
 // Finishes the call that `instance` has begun, in lockstep with that of `mate` if it has one.
-Answer Finish(Instance& instance, int signature, Instance& mate) {
+Answer Finish(Instance& instance, int signature, Instance& mate, Crew* crew) {
   const Clock::time_point until = Clock::now() + kPatience;
-  if (!mate.done()) Advance(std::array{&mate, &instance}, until);
-  if (!instance.done()) Advance(std::array{&instance}, until);
+  if (!mate.done()) Advance(std::array{&mate, &instance}, until, crew);
+  if (!instance.done()) Advance(std::array{&instance}, until, crew);
   if (!instance.done()) return absl::ResourceExhaustedError("it takes too long");
   RETURN_IF_ERROR(instance.status());
   std::vector<Tensor> outputs;
@@ -123,14 +125,15 @@ Status Agree(const Answer& first, const Answer& second, bool exactly) {
   return OkStatus();
 }
 
-// Makes one call twice, with another call and the overwriting of the arena in between.
+// Makes one call twice, with another call and the overwriting of the arena in between. The
+// second time, threads share its larger steps.
 Answer CallTwice(const std::shared_ptr<const Program>& program, int signature, const Sent& sent,
                  bool random) {
   const std::vector<Tensor> inputs = InputsFor(program->signatures()[signature], sent, 3);
   Instance instance(program, kLimits);
   Instance mate(program, kLimits);
   RETURN_IF_ERROR(Begin(instance, signature, inputs));
-  ASSIGN_OR_RETURN(std::vector<Tensor> first, Finish(instance, signature, mate));
+  ASSIGN_OR_RETURN(std::vector<Tensor> first, Finish(instance, signature, mate, nullptr));
 
   const State state = instance.SaveState();
   if (!Begin(mate, signature, InputsFor(program->signatures()[signature], sent, 1), &state).ok()) {
@@ -138,7 +141,8 @@ Answer CallTwice(const std::shared_ptr<const Program>& program, int signature, c
   }
   instance.machine().arena().Fill(std::byte{0xFF});
   const Status again = Begin(instance, signature, inputs);
-  const Answer second = again.ok() ? Finish(instance, signature, mate) : again;
+  static Crew crew(3);
+  const Answer second = again.ok() ? Finish(instance, signature, mate, &crew) : again;
   if (!random) Require(Within("called again", Agree(first, second, true)));
   return first;
 }
@@ -172,6 +176,9 @@ bool HasReals(const Subgraph& subgraph) {
 }  // namespace
 
 void Exercise(Graph graph) {
+  // The graph picks the instruction set, so that a finding repeats.
+  static const std::vector<std::string_view> targets = SimdTargets();
+  Require(UseSimdTarget(targets[graph.subgraphs[0].tensors.size() % targets.size()]));
   const Sent sent = TakeOutSent(graph);
   if (!Admit(graph).ok()) return;
   const bool random = std::ranges::any_of(graph.subgraphs, IsRandom);

@@ -1,5 +1,4 @@
 // Arrays, and the matchers that compare them.
-#include <hwy/targets.h>
 
 #include <bit>
 #include <cmath>
@@ -7,6 +6,7 @@
 #include <random>
 
 #include "runtime/graph/strings.h"
+#include "runtime/kernels/targets.h"
 #include "runtime/ops/quantization.h"
 #include "tests/unit/support/graph_builder.h"
 
@@ -214,12 +214,12 @@ Array Random(DType type, const Shape& shape, uint32_t seed) {
 }
 
 void ForEachTarget(const std::function<void()>& test) {
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    SCOPED_TRACE(hwy::TargetName(target));
-    hwy::SetSupportedTargetsForTest(target);
+  for (const std::string_view target : SimdTargets()) {
+    SCOPED_TRACE(std::string(target));
+    ASSERT_EQ(UseSimdTarget(target), OkStatus());
     test();
   }
-  hwy::SetSupportedTargetsForTest(0);
+  ASSERT_EQ(UseSimdTarget(SimdTargets().front()), OkStatus());
 }
 
 }  // namespace tflserve::testing
