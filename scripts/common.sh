@@ -43,7 +43,7 @@ configure_sanitized() {
   build_dir=$root/build-$1
   CC=clang CXX=clang++ configure -DTFLSERVE_TESTS=ON -DCMAKE_BUILD_TYPE=None \
     "-DCMAKE_CXX_FLAGS=$flags" "${options[@]}"
-  export TSAN_OPTIONS=halt_on_error=1
+  export TSAN_OPTIONS=halt_on_error=1:suppressions=$root/tests/fuzz/tsan_suppressions.txt
   export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1:suppressions=$root/tests/fuzz/ubsan_suppressions.txt
 }
 

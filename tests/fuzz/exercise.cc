@@ -147,14 +147,15 @@ Answer CallTwice(const std::shared_ptr<const Program>& program, int signature, c
   return first;
 }
 
-std::vector<Answer> CallEach(Graph graph, const Sent& sent, bool random) {
-  const int count = std::min(static_cast<int>(graph.signatures.size()), kMostSignatures);
-  const auto program = Program::Compile(std::move(graph), kMostBytes);
+// None if the graph does not compile.
+std::vector<Answer> CallEach(const StatusOr<std::shared_ptr<const Program>>& program,
+                             const Sent& sent, bool random) {
+  if (!program.ok()) return {};
+  const int count = std::min(static_cast<int>((*program)->signatures().size()), kMostSignatures);
   std::vector<Answer> answers;
   answers.reserve(count);
   for (int signature = 0; signature < count; ++signature) {
-    answers.push_back(program.ok() ? CallTwice(*program, signature, sent, random)
-                                   : program.status());
+    answers.push_back(CallTwice(*program, signature, sent, random));
   }
   return answers;
 }
@@ -183,11 +184,16 @@ void Exercise(Graph graph) {
   if (!Admit(graph).ok()) return;
   const bool random = std::ranges::any_of(graph.subgraphs, IsRandom);
   const bool exact = std::ranges::none_of(graph.subgraphs, HasReals);
-  const std::vector<Answer> plain = CallEach(graph, sent, random);
+  const std::vector<Answer> plain = CallEach(Program::Compile(graph, kMostBytes), sent, random);
+  const bool branches = graph.subgraphs.size() > 1;
   Require(RunPasses(graph, {.validate = true, .max_weight_bytes = kMostBytes}));
-  const std::vector<Answer> rewritten = CallEach(std::move(graph), sent, random);
+  const auto program = Program::Compile(std::move(graph), kMostBytes);
+  // Once folded, the weights of a branch that no call took are checked too: see passes.h.
+  if (!program.ok() && branches) return;
+  const std::vector<Answer> rewritten = CallEach(program, sent, random);
   for (size_t k = 0; k < plain.size() && !random; ++k) {
-    Require(Within("after the passes", Agree(plain[k], rewritten[k], exact)));
+    Require(Within("after the passes",
+                   Agree(plain[k], program.ok() ? rewritten[k] : program.status(), exact)));
   }
 }
 
