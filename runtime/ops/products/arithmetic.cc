@@ -28,6 +28,11 @@ Status ReadBlockScales(const Tensor& weights, Arithmetic& arithmetic) {
     return Unsupported("blockwise weights have {} scales and a {} input; both must be floats",
                        q.block_scales->type, arithmetic.input.type);
   }
+  if (weights.type == DType::kUint8 || weights.shape.Last() == 0) {
+    return Unsupported(
+        "blockwise weights are {} {}; expected a signed type and rows that are not empty",
+        weights.type, weights.shape);
+  }
   if (q.block_zero_points != nullptr &&
       std::ranges::any_of(q.block_zero_points->data.span(),
                           [](std::byte b) { return b != std::byte{0}; })) {

@@ -7,6 +7,7 @@
 #include "runtime/kernels/window.h"
 #include "runtime/ops/op.h"
 #include "runtime/ops/products/product.h"
+#include "runtime/ops/work.h"
 
 namespace tflserve {
 namespace {
@@ -196,6 +197,9 @@ struct Conv3dTranspose {
                      Common::Prepare(node, fixed.product, matrices, out, kBias));
     RETURN_IF_ERROR(node.ExpectShape(kInput, common.Small(matrices.run_length), "input"));
     node.SetScratch(fixed.product.PackingBytes(matrices));
+    // Each plane tries all the taps in depth, though with a long stride few reach it.
+    const int64_t tries = SaturatingMul(out.Count(0, 2), common.windows[0].taps);
+    node.SetWork(std::max(node.needs().work, ScalarWork(tries)));
     return Conv3dTranspose{common};
   }
 

@@ -9,8 +9,7 @@
 namespace tflserve {
 namespace {
 
-// A line of interleaved words is made in pieces of about this size, which stay in the nearest
-// cache.
+// A line of interleaved words is made in pieces of about this size, to stay in the nearest cache.
 constexpr int64_t kWordBytes = int64_t{16} << 10;
 
 // How the weights are laid out for the kernel.
@@ -69,7 +68,6 @@ class DepthwiseLayer : public Layer {
     const int64_t pixels =
         std::max<int64_t>(48, LeastStripPixels(g.out_channels * (reads_floats() ? 4 : 1)));
     LayerNeeds needs{.strip = RoundUp(CeilDiv(pixels, g.x.output), form.shifts),
-                     .temporary_bytes = TapBytes(form),
                      .packing_bytes = packed_ ? 0 : PackedBytes(form),
                      .reads_ring = reads_floats() || g.in_channels != g.out_channels,
                      .padded = reads_floats(),
@@ -79,13 +77,19 @@ class DepthwiseLayer : public Layer {
           4 * (form.pixels > 1 || g.out_channels < lanes_ ? g.out_channels
                                                           : RoundUp(g.out_channels, lanes_));
     } else {
-      const int64_t count = PieceWords(g, form);
-      needs.temporary_bytes += SaturatingMul(count, 4 * form.groups + 1);  // And a row of padding.
+      const int64_t pieces =
+          CeilDiv(g.y.output, form.shifts) * CeilDiv(g.x.output, PiecePixels(g, form));
+      needs.copied_bytes = SaturatingMul(pieces, PieceBytes(g, form));
     }
     return needs;
   }
 
-  void Run(const Geometry& g, const LayerNeeds& /*needs*/, const Strip& strip) const override {
+  int64_t TemporaryBytes(const Geometry& g, int64_t /*rows*/) const override {
+    const Form form = FormOf(g);
+    return TapBytes(form) + (reads_floats() ? 0 : PieceBytes(g, form));
+  }
+
+  void Run(const Geometry& g, const Strip& strip) const override {
     const Form form = FormOf(g);
     const DepthwiseLine line{.integer = !reads_floats(),
                              .taps = reinterpret_cast<const std::byte**>(strip.temporary),
@@ -141,6 +145,10 @@ class DepthwiseLayer : public Layer {
   static int64_t PieceWords(const Geometry& g, const Form& form) {
     const int64_t columns = (PiecePixels(g, form) - 1) * g.x.stride + g.x.Extent();
     return RoundUp(SaturatingMul(columns, g.out_channels), 16) + 16;
+  }
+  // The words of all groups, and a row of padding.
+  static int64_t PieceBytes(const Geometry& g, const Form& form) {
+    return SaturatingMul(PieceWords(g, form), 4 * form.groups + 1);
   }
 
   void PackFloats(const Geometry& g, const std::byte* weights, const std::byte* bias,

@@ -7,8 +7,7 @@
 namespace tflserve {
 namespace {
 
-// Weights in the old shuffled format are blocks of 4 columns by 16 inputs, with the top bit
-// flipped.
+// The old shuffled format has blocks of 4 columns by 16 inputs, with each top bit flipped.
 StatusOr<Bytes> Unshuffled(const Tensor& weights) {
   if (!weights.constant() || weights.type != DType::kUint8 || weights.shape.rank() != 2 ||
       weights.shape[0] % 4 != 0 || weights.shape[1] % 16 != 0) {
@@ -102,7 +101,7 @@ struct FullyConnected {
     if (node.output_count() > 1) RETURN_IF_ERROR(node.SetOutputShape(1, {0}));
     if (fixed.addend != kAbsent) {
       RETURN_IF_ERROR(node.ExpectShape(fixed.addend, out, "addend"));
-      node.AllowInPlace(fixed.addend);
+      if (fixed.addend != fixed.input) node.AllowInPlace(fixed.addend);
     }
 
     op.by_dots = !product.packed() && op.rows == 1 && !op.has_bias &&

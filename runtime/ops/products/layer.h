@@ -39,9 +39,9 @@ struct Geometry {
 
 // What a layer needs for one Geometry.
 struct LayerNeeds {
-  int64_t strip = 1;  // How many output rows it likes to make at a time.
+  int64_t strip = 1;  // How many output rows it likes to make at a time. It may be given more.
   int64_t grain = 1;  // Strips start at multiples of this.
-  int64_t temporary_bytes = 0;
+  int64_t copied_bytes = 0;   // Of input and padding, into its temporary, for a whole image.
   int64_t packing_bytes = 0;  // For weights that are not constant.
   int64_t weight_bytes = 0;
   bool splits_itself = false;  // It shares its work better than bands of rows would.
@@ -90,7 +90,9 @@ class Layer {
                     std::byte* packing) const = 0;
 
   virtual LayerNeeds Needs(const Geometry& geometry) const = 0;
-  virtual void Run(const Geometry& geometry, const LayerNeeds& needs, const Strip& strip) const = 0;
+  // The size of Strip::temporary, for strips of up to `rows` rows.
+  virtual int64_t TemporaryBytes(const Geometry& geometry, int64_t rows) const = 0;
+  virtual void Run(const Geometry& geometry, const Strip& strip) const = 0;
 };
 
 // Weights are [out channels][height][width][channels of a group].

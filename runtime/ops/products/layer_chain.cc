@@ -25,8 +25,8 @@ int64_t OutputWidth(const Layer& layer) {
 }
 
 Image WholeImage(const std::byte* data, int64_t columns, int64_t pixel_bytes) {
-  return {const_cast<std::byte*>(data), pixel_bytes,
-          columns * pixel_bytes};  // Inputs are only read.
+  // Inputs are only read.
+  return {const_cast<std::byte*>(data), pixel_bytes, columns * pixel_bytes};
 }
 
 // Copies one row of a tensor into a ring, repeating each channel `times` times.
@@ -80,7 +80,7 @@ class LayerChain::Band {
         Provide(index, strip.first * g.y.stride - g.y.pad,
                 (strip.last - 1) * g.y.stride - g.y.pad + g.y.Extent());
       }
-      stage.layer->Run(g, stage.needs, strip);
+      stage.layer->Run(g, strip);
       for (int64_t y = strip.first; y < strip.last && stage.function; ++y) {
         auto* row = reinterpret_cast<float*>(strip.out.Row(y));
         ApplyUnary(*stage.function, row, row, g.x.output * strip.out.pixel_step / 4);
@@ -151,14 +151,14 @@ int64_t LayerChain::LayOut() {
     Stage& stage = stages_[k];
     const Geometry& g = stage.geometry;
     LayerNeeds& needs = stage.needs;
-    temporary_bytes = std::max(temporary_bytes, needs.temporary_bytes);
-    // A depthwise layer takes enough rows at a time for the layer before it to work well.
+    // A layer takes enough rows at a time for the layer before it to work well.
     if (k > 0 && stages_[k - 1].needs.strip >= g.y.input) {
       needs.strip = g.y.output;
     } else if (k > 0 && stages_[k - 1].needs.weight_bytes > 0) {
       needs.strip *=
           std::max<int64_t>(stages_[k - 1].needs.strip / SaturatingMul(needs.strip, g.y.stride), 1);
     }
+    temporary_bytes = std::max(temporary_bytes, stage.layer->TemporaryBytes(g, needs.strip));
     if (k == 0 && !needs.reads_ring) continue;
 
     int64_t row_bytes = SaturatingMul(g.x.input, needs.pixel_step);
@@ -193,15 +193,14 @@ int64_t LayerChain::LayOut() {
 }
 
 int64_t LayerChain::Work() const {
+  // With a wide dilation, padding the strips and the rings takes far longer than the arithmetic.
   int64_t work = 0;
   for (int k = 0; k < count_; ++k) {
     const Geometry& g = stages_[k].geometry;
-    // With a wide dilation, padding each strip takes far longer than the arithmetic.
-    const LayerNeeds& needs = stages_[k].needs;
     work += std::max(SaturatingMul(2 * OutputCount(g), g.y.taps * g.x.taps * g.group_channels()),
-                     SaturatingMul(g.y.output / needs.strip, needs.temporary_bytes));
+                     stages_[k].needs.copied_bytes);
   }
-  return work;
+  return std::max(work, ring_bytes_);
 }
 
 const std::byte* LayerChain::ConvertInput(const std::byte* in, std::byte* room,

@@ -33,7 +33,7 @@ class LayerChain {
   // After the last Add. Returns how much scratch Run needs.
   int64_t LayOut();
 
-  // Arithmetic operations for each image.
+  // After LayOut. Arithmetic operations for each image.
   int64_t Work() const;
 
   void Run(int64_t images, const Tensors& tensors, const Workspace& workspace) const;

@@ -17,6 +17,8 @@ constexpr int64_t kReadyBytes = RoundUp(sizeof(ReadyMatrices), kAlignment);
 // which keeps the pixels in the cache too.
 constexpr int64_t kCachedWeightBytes = int64_t{160} << 10;
 constexpr int64_t kSmallStripPixels = 4 * kTileRows;
+// Widening can multiply a filter's size by 256, before any limit on weights is checked.
+constexpr int64_t kMostWidenedBytes = int64_t{64} << 20;
 
 // The input rows or columns that `outputs` neighbouring outputs read.
 int64_t Reach(const Window& window, int64_t outputs) {
@@ -37,6 +39,7 @@ class MatmulLayer : public Layer {
   Status PackConstants(const Geometry& g, const Bytes& weights, const Bytes& bias,
                        WeightStore& store) override {
     pixels_ = PixelsPerRow(g, arithmetic().weight_type);
+    if (WidenedBytes(g) > kMostWidenedBytes) pixels_ = 1;
     return product_.PackConstants(MatricesOf(Widened(g)),
                                   pixels_ > 1 ? WidenedFilter(g, weights) : weights, bias, store);
   }
@@ -61,15 +64,17 @@ class MatmulLayer : public Layer {
     const int64_t rows = std::max<int64_t>(pixels / g.x.output, 1);
     needs.strip = CeilDiv(g.y.output, CeilDiv(g.y.output, rows));
     needs.splits_itself = g.y.output < 4 || (!cached && g.y.output * g.x.output <= kMaxMatmulRows);
-    needs.temporary_bytes = OffsetBytes(matrices) + product_.KernelBytes(matrices);
-    if (Stages(g)) {
-      const int64_t pixels = SaturatingMul(Reach(g.y, needs.strip), Reach(g.x, g.x.output));
-      needs.temporary_bytes += SaturatingMul(pixels, needs.pixel_step) + kAlignment;
-    }
+    needs.copied_bytes = SaturatingMul(g.y.output / needs.strip, StagedBytes(g, needs.strip));
     return needs;
   }
 
-  void Run(const Geometry& given, const LayerNeeds& /*needs*/, const Strip& strip) const override {
+  int64_t TemporaryBytes(const Geometry& given, int64_t rows) const override {
+    const Geometry g = Widened(given);
+    const Matrices matrices = MatricesOf(g);
+    return OffsetBytes(matrices) + product_.KernelBytes(matrices) + StagedBytes(g, rows);
+  }
+
+  void Run(const Geometry& given, const Strip& strip) const override {
     const Geometry g = Widened(given);
     const ReadyMatrices& ready = product_.packed()
                                      ? product_.ready()
@@ -96,7 +101,10 @@ class MatmulLayer : public Layer {
     ForEachBlock(walk, 0, whole, [&](std::span<MatmulRow> rows) {
       for (int64_t group = 0; group < g.groups; ++group) {
         if (group > 0) NextGroup(matrices.columns, g.group_channels(), rows);
-        if (g.groups > 1) (matmul = ready[group]).run_offsets = offsets;
+        if (g.groups > 1) {
+          matmul = ready[group];
+          matmul.run_offsets = offsets;
+        }
         MultiplyShared(matmul, rows, scratch, strip.crew);
       }
     });
@@ -135,12 +143,18 @@ class MatmulLayer : public Layer {
     return g;
   }
 
+  int64_t WidenedBytes(const Geometry& g) const {
+    const Geometry wide = Widened(g);
+    return wide.out_channels * wide.y.taps * wide.x.taps * wide.group_channels() *
+           ByteWidth(arithmetic().weight_type);
+  }
+
   Bytes WidenedFilter(const Geometry& g, const Bytes& weights) const {
     const int64_t tap = g.in_channels * ByteWidth(arithmetic().weight_type);
     const int64_t line = Widened(g).x.taps * tap;
     const int64_t lines = g.out_channels * g.y.taps;
-    return Bytes::Make<std::byte>(pixels_ * lines * line, [&](std::byte* to) {
-      std::memset(to, arithmetic().weight_zero_point, pixels_ * lines * line);
+    return Bytes::Make<std::byte>(WidenedBytes(g), [&](std::byte* to) {
+      std::memset(to, arithmetic().weight_zero_point, WidenedBytes(g));
       for (int64_t k = 0; k < pixels_ * lines; ++k) {
         std::memcpy(to + k * line + k / lines * g.x.stride * tap,
                     weights.data() + k % lines * g.x.taps * tap, g.x.taps * tap);
@@ -167,6 +181,12 @@ class MatmulLayer : public Layer {
            (!reads_floats() && MatricesOf(g).run_length % 4 != 0);
   }
 
+  int64_t StagedBytes(const Geometry& g, int64_t rows) const {
+    if (!Stages(g)) return 0;
+    const int64_t pixels = SaturatingMul(Reach(g.y, rows), Reach(g.x, g.x.output));
+    return SaturatingMul(pixels, g.in_channels * width()) + kAlignment;
+  }
+
   Image Stage(const Geometry& g, const Strip& strip, std::byte* room) const {
     const int64_t pixel = strip.in.pixel_step;
     const int64_t columns = Reach(g.x, g.x.output);
@@ -188,8 +208,7 @@ class MatmulLayer : public Layer {
     return staged;
   }
 
-  // Calls `use` on blocks of rows that cover `columns` columns of the strip, from `first_column`
-  // on.
+  // Calls `use` on blocks of rows that cover the strip's `columns` columns from `first_column` on.
   template <typename Use>
   void ForEachBlock(const Walk& walk, int64_t first_column, int64_t columns, const Use& use) const {
     if (columns == 0) return;

@@ -50,13 +50,17 @@ class WinogradLayer : public Layer {
     const Room room = RoomFor(g);
     return {.strip = RoundUp(g.y.output, size_),
             .grain = size_,
-            .temporary_bytes = 4 * (points() * (room.in_plane + room.out_plane) + room.in_pixel),
             .weight_bytes = product_.packed_bytes(),
             .splits_itself = room.tiles == CeilDiv(g.y.output, size_) * CeilDiv(g.x.output, size_),
             .pixel_step = 4 * g.in_channels};
   }
 
-  void Run(const Geometry& g, const LayerNeeds& /*needs*/, const Strip& strip) const override {
+  int64_t TemporaryBytes(const Geometry& g, int64_t /*rows*/) const override {
+    const Room room = RoomFor(g);
+    return 4 * (points() * (room.in_plane + room.out_plane) + room.in_pixel);
+  }
+
+  void Run(const Geometry& g, const Strip& strip) const override {
     const Room room = RoomFor(g);
     auto* inputs = reinterpret_cast<float*>(strip.temporary);
     float* outputs = inputs + points() * room.in_plane;
@@ -89,7 +93,7 @@ class WinogradLayer : public Layer {
   }
 
  private:
-  static constexpr int64_t kMostTiles = 96;
+  static constexpr int64_t kMostTiles = 54;
 
   // The temporary planes, in floats.
   struct Room {
@@ -112,7 +116,7 @@ class WinogradLayer : public Layer {
     const int64_t out = RoundUp(g.out_channels, 16);
     // Small weights stay in the cache beside the planes of a few tiles. Large ones are read again
     // for each block of tiles, so blocks are larger.
-    const int64_t most = product_.packed_bytes() <= (int64_t{640} << 10) ? 18 : 54;
+    const int64_t most = product_.packed_bytes() <= (int64_t{640} << 10) ? 18 : kMostTiles;
     const int64_t total = CeilDiv(g.y.output, size_) * CeilDiv(g.x.output, size_);
     const int64_t tiles = std::min(total, most);
     // An odd number of cache lines apart, planes do not compete for the same sets.
@@ -155,8 +159,7 @@ class WinogradLayer : public Layer {
     for (int k = 0; k < size_ * size_; ++k) {
       const int64_t row = y + (size_ == 2 ? k / 2 : k / 4);
       const int64_t column = x + (k & (size_ - 1));
-      // What hangs over the edge goes to the tile's first plane, whose channels have been read by
-      // then.
+      // What hangs over the edge goes to the tile's first plane, which has been read by then.
       addends[k] = pixels[k] = planes;
       if (row >= strip.last || column >= g.x.output) continue;
       pixels[k] = reinterpret_cast<float*>(strip.out.data + row * strip.out.row_step +

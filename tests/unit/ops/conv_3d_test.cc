@@ -51,5 +51,14 @@ TEST(Conv3dTranspose, IsTheAdjointOfTheConvolution) {
   }
 }
 
+TEST(Conv3dTranspose, CountsTapsThatReachNothingAsWork) {
+  constexpr int kDepth = 1 << 20;
+  EXPECT_THAT(RunOp("CONV_3D_TRANSPOSE",
+                    {Const(I32({5}, {1, kDepth, 1, 1, 1})),
+                     Random(DType::kFloat32, {1 << 16, 1, 1, 1, 1}, 1), F32({1, 1, 1, 1, 1}, {1})},
+                    Sliding(Padding::kSame, kDepth), {DType::kFloat32}),
+              FailsWith("operations"));
+}
+
 }  // namespace
 }  // namespace tflserve::testing

@@ -28,14 +28,25 @@ TEST(FullyConnected, WithNoInputsGivesItsBias) {
               Yields(F32({1, 2}, {5, 7})));
 }
 
-TEST(FullyConnected, ScalesEachBlockOfItsWeights) {
-  Array weights = Numbers(kInt4, {1, 8}, {1, 1, 1, 1, -8, 0, 0, 7});
+Argument InBlocksOfFour(Array weights, const std::vector<double>& scales) {
+  const Shape shape = {1, std::ssize(scales)};
   weights.quantization.block_size = 4;
   weights.quantization.block_scales = std::make_shared<Tensor>(
-      Tensor{.type = kFloat16, .shape = {1, 2}, .data = Numbers(kFloat16, {1, 2}, {0.5, 2}).data});
-  EXPECT_THAT(
-      RunOp("FULLY_CONNECTED", {F32({1, 8}, {0, 10, 20, 30, 1, 0, 0, 255}), Const(weights)}),
-      Yields(F32({1, 1}, {0.5 * 60 + 2 * (7 * 255 - 8)})));
+      Tensor{.type = kFloat16, .shape = shape, .data = Numbers(kFloat16, shape, scales).data});
+  return Const(std::move(weights));
+}
+
+TEST(FullyConnected, ScalesEachBlockOfItsWeights) {
+  const Argument weights =
+      InBlocksOfFour(Numbers(kInt4, {1, 8}, {1, 1, 1, 1, -8, 0, 0, 7}), {0.5, 2});
+  EXPECT_THAT(RunOp("FULLY_CONNECTED", {F32({1, 8}, {0, 10, 20, 30, 1, 0, 0, 255}), weights}),
+              Yields(F32({1, 1}, {0.5 * 60 + 2 * (7 * 255 - 8)})));
+}
+
+TEST(FullyConnected, RefusesUnsignedBlocks) {
+  const Argument weights = InBlocksOfFour(U8({1, 8}, {1, 2, 3, 4, 5, 6, 7, 8}), {1, 1});
+  EXPECT_THAT(RunOp("FULLY_CONNECTED", {Random(kFloat32, {1, 8}, 1), weights}),
+              FailsWith("blockwise weights are uint8 [1,8]; expected a signed type"));
 }
 
 TEST(FullyConnected, ReadsShuffledWeights) {
@@ -81,6 +92,29 @@ TEST(Convolution, FindsItsGroupsWhenItSeesTheInput) {
   g.Output(g.Op("CONV_2D", {image, g.Constant(F32({2, 1, 1, 1}, {10, 100}))}, Unit()));
   EXPECT_THAT(g.RunRewritten({F32({1, 1, 1, 1}, {1})}), Yields(F32({1, 1, 1, 2}, {10, 100})));
   EXPECT_THAT(g.RunRewritten({F32({1, 1, 1, 2}, {1, 2})}), Yields(F32({1, 1, 1, 2}, {10, 200})));
+}
+
+TEST(Convolution, DoesNotInflateALargeFilterWithOneOutput) {
+  constexpr int64_t kChannels = 1 << 17;
+  GraphBuilder g;
+  g.Output(g.Op("CONV_2D",
+                {g.Input(kFloat32, {1, 1, 64, kChannels}),
+                 g.Constant(Random(kFloat32, {1, 1, 1, kChannels}, 1))},
+                Unit()));
+  EXPECT_LT(g.Load().value()->weight_bytes(), 65 << 20);
+}
+
+TEST(Convolution, CountsThePaddingOfAWideDilationAsWork) {
+  const OptionList wide = {{"stride_h", 1}, {"stride_w", 1}, {"dilation_w", 1 << 25}};
+  EXPECT_THAT(
+      RunOp("DEPTHWISE_CONV_2D",
+            {Random(kFloat32, {1 << 17, 1, 1, 1}, 1), Const(F32({1, 1, 2, 1}, {1, 1}))}, wide),
+      FailsWith("operations"));
+  EXPECT_THAT(RunOp("DEPTHWISE_CONV_2D",
+                    {Random(kInt8, {1, 1 << 18, 1, 1}, 1).Quantized(1),
+                     Const(I8({1, 1, 2, 1}, {1, 1}).Quantized(1))},
+                    wide),
+              FailsWith("operations"));
 }
 
 TEST(TransposedConvolution, ChecksTheOutputShape) {

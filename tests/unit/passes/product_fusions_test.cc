@@ -87,6 +87,16 @@ TEST_F(ProductFusions, BytesChainThroughPaddingAndStrides) {
   EXPECT_THAT(Fused(x, 0), ElementsAre("CONV_LAYERS"));
 }
 
+// The pointwise layer copies its input, whose pixels are not whole words, and takes taller strips
+// than it would alone.
+TEST_F(ProductFusions, ALayerHasRoomForTheStripsOfItsChain) {
+  const int x = Input({1, 30, 30, 22}, {kInt8, 0.02F, 3});
+  const int y =
+      Convolve("CONV_2D", Convolve("DEPTHWISE_CONV_2D", x, {1, 3, 3, 22}), {200, 1, 1, 22});
+  EXPECT_THAT(Fused(g_.Op("CONCATENATION", {x, y}, {{"axis", 3}}), 0),
+              ElementsAre("CONV_LAYERS", "CONCATENATION"));
+}
+
 TEST_F(ProductFusions, WinogradTakesItsResidualInPlace) {
   const int x = Input({1, 41, 38, 24});
   EXPECT_THAT(
@@ -113,6 +123,12 @@ TEST_F(ProductFusions, AProductTakesItsAddendAndItsFunction) {
   const int product = g_.Op("FULLY_CONNECTED", {Input({250, 90}), Weights(kFloat32, {300, 90})});
   EXPECT_THAT(Fused(g_.Op("GELU", {g_.Op("ADD", {Input({250, 300}), product})}), 1e-5),
               ElementsAre("DENSE_LAYER"));
+}
+
+TEST_F(ProductFusions, AProductDoesNotOverwriteAnAddendThatIsAlsoItsInput) {
+  const int x = g_.Op("TANH", {Input({3, 200})});
+  const int product = g_.Op("FULLY_CONNECTED", {x, Weights(kFloat32, {200, 200})});
+  EXPECT_THAT(Fused(g_.Op("ADD", {x, product}), 1e-4), ElementsAre("TANH", "DENSE_LAYER"));
 }
 
 TEST_F(ProductFusions, LargeWeightsBehindADequantizeStayCompact) {
