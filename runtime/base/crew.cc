@@ -25,8 +25,7 @@ constexpr size_t kMostScratch = size_t{16} << 20;
 }  // namespace
 
 struct Crew::Job {
-  // The pieces that one thread has yet to do. It takes them from the front, and others from the
-  // back.
+  // The pieces that one thread has yet to do. It takes from the front, and others from the back.
   struct alignas(kAlignment) Share {
     std::optional<int64_t> TakeNext() {
       const std::lock_guard lock(mutex);

@@ -9,10 +9,8 @@ int Workspace::Threads() const { return crew == nullptr ? 1 : crew->Available();
 
 void Workspace::ParallelSweeps(int64_t count, int64_t least, Sweep sweep) const {
   if (count > 1 && Threads() > 1) return crew->Share(count, least, scratch, scratch_bytes, sweep);
-  if (count > 0) {
-    sweep(
-        0, [&] { return --count > 0; }, scratch);
-  }
+  const auto more = [&] { return --count > 0; };
+  if (count > 0) sweep(0, more, scratch);
 }
 
 void Workspace::ParallelFor(int64_t count,

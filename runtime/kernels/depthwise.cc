@@ -118,7 +118,11 @@ HWY_NOINLINE void Tiles(const DepthwiseLine& given) {
           kind.Store(sums[p], scales, out, length);
         }
       };
-      channel + kLanes <= line.channels ? store(Whole()) : store(line.channels - channel);
+      if (channel + kLanes <= line.channels) {
+        store(Whole());
+      } else {
+        store(line.channels - channel);
+      }
       weights += (kDepthwiseHeader + line.tap_count) * kLanes;
     }
   }

@@ -46,8 +46,7 @@ struct MatrixLayout {
 // Weight (column, k) is element `start + column * column_step + k * depth_step` of `data`.
 struct MatrixSource {
   const void* data = nullptr;
-  // For 32 bits: float32. Otherwise int8, a narrower signed type, or uint8, which is packed less
-  // 128.
+  // For 32 bits: float32. Otherwise int8 or a narrower signed type, or uint8, packed less 128.
   DType type = DType::kFloat32;
   int64_t start = 0;
   int64_t column_step = 0;
@@ -60,8 +59,7 @@ void PackMatrix(const MatrixLayout& layout, const MatrixSource& source, std::byt
 struct MatmulRow {
   const void* in;
   void* out;
-  const float*
-      addend;  // Added before clamping, if the results are floats. It may be null, or `out`.
+  const float* addend;  // Added to float results before clamping. It may be null, or `out`.
   // For kScaled: the input is scale * (stored - zero_point).
   float scale;
   int32_t zero_point;

@@ -131,10 +131,8 @@ struct Attention {
         Mask(io.In<float>(fixed->mask) + mask.Offset(batch, item) + first * RowStep(mask), count,
              scores, scores + count * length);
       }
-      if (length > 0) {
-        Softmax(scores, scores, count, length,
-                fixed->beta * (fixed->mask == kAbsent ? fixed->scale : 1));
-      }
+      Softmax(scores, scores, count, length,
+              fixed->beta * (fixed->mask == kAbsent ? fixed->scale : 1));
       mixing.Multiply(scores, count, taken_values,
                       io.Out<float>(0) + (item * rows + first) * width);
     }

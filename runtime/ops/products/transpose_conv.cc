@@ -1,7 +1,6 @@
 // Transposed convolution. Output position `o` takes the taps whose distance from it is a multiple
 // of the stride, so each remainder, or phase, is a small ordinary convolution of the input. They
-// run as one, with a set of output channels for each phase, and the result is dealt out to the
-// pixels.
+// run as one, with a set of output channels for each phase, which are then dealt out to the pixels.
 #include <algorithm>
 #include <array>
 
