@@ -1,31 +1,10 @@
 // Large arithmetic operators give the same bytes however their work is divided among threads.
-#include <algorithm>
-
-#include "runtime/base/crew.h"
-#include "runtime/exec/instance.h"
-#include "tests/unit/support/graph_builder.h"
+#include "tests/unit/support/shared_run.h"
 
 namespace tflserve::testing {
 namespace {
 
 using enum DType;
-
-std::vector<Bytes> Outputs(const std::shared_ptr<const Program>& program, const Array& input,
-                           Crew* crew) {
-  Instance instance(program);
-  Instance* const instances[] = {&instance};
-  const InputShape shapes[] = {{input.shape}};
-  EXPECT_EQ(instance.Begin(0, shapes), OkStatus());
-  std::ranges::copy(input.data.span(), instance.input(0).begin());
-  const Crew::Busy busy(crew);
-  while (!instance.done()) Advance(instances, Clock::time_point::max(), crew);
-  EXPECT_EQ(instance.status(), OkStatus());
-  std::vector<Bytes> outputs;
-  for (size_t k = 0; k < program->signatures()[0].outputs.size(); ++k) {
-    outputs.push_back(Bytes::Of(instance.output(static_cast<int>(k)).bytes));
-  }
-  return outputs;
-}
 
 TEST(SharedArithmetic, DoesNotDependOnTheSplit) {
   const Array input = Random(kFloat32, {3, 101, 103, 37}, 1);
@@ -52,8 +31,9 @@ TEST(SharedArithmetic, DoesNotDependOnTheSplit) {
 
   const auto program = g.Load();
   ASSERT_EQ(program.status(), OkStatus());
-  Crew crew(3);
-  EXPECT_TRUE(Outputs(*program, input, &crew) == Outputs(*program, input, nullptr));
+  const std::vector<Array> alone = RunShared(*program, {input}, 1).value();
+  const std::vector<Array> shared = RunShared(*program, {input}, 3).value();
+  for (size_t k = 0; k < alone.size(); ++k) EXPECT_TRUE(shared[k].data == alone[k].data) << k;
 }
 
 }  // namespace

@@ -1,7 +1,5 @@
-#include "runtime/base/crew.h"
-#include "runtime/exec/instance.h"
 #include "runtime/passes/passes.h"
-#include "tests/unit/support/graph_builder.h"
+#include "tests/unit/support/shared_run.h"
 
 namespace tflserve::testing {
 namespace {
@@ -36,28 +34,12 @@ class ProductFusions : public ::testing::Test {
     if (!plain.ok()) return {plain.status().ToString()};
     const Outcome alone = g_.RunRewritten(inputs_);
     EXPECT_THAT(alone, YieldsAll(*plain, tolerance));
-    EXPECT_THAT(RunShared(), YieldsAll(alone.value()));
+    EXPECT_THAT(RunShared(g_.Load().value(), inputs_, 3), YieldsAll(alone.value()));
     Graph graph = g_.Parse().value();
     EXPECT_EQ(RunPasses(graph, {.validate = true}), OkStatus());
     std::vector<std::string> ops;
     for (const Node& node : graph.subgraphs[0].nodes) ops.push_back(node.op);
     return ops;
-  }
-
-  Outcome RunShared() const {
-    Instance instance(g_.Load().value());
-    std::vector<InputShape> shapes;
-    for (const Array& input : inputs_) shapes.push_back({input.shape});
-    RETURN_IF_ERROR(instance.Begin(0, shapes));
-    for (int k = 0; k < std::ssize(inputs_); ++k) {
-      std::ranges::copy(inputs_[k].data.span(), instance.input(k).begin());
-    }
-    Crew crew(3);
-    const Crew::Busy busy(&crew);
-    Advance(std::array{&instance}, Clock::time_point::max(), &crew);
-    RETURN_IF_ERROR(instance.status());
-    const TensorView output = instance.output(0);
-    return std::vector<Array>{{output.type, output.shape, Bytes::Of(output.bytes), {}}};
   }
 
   GraphBuilder g_;
