@@ -22,8 +22,8 @@ RandomNetwork::RandomNetwork(uint32_t seed)
       numbers_(seed % 2 == 0 ? Numbers::kFloat : static_cast<Numbers>(1 + seed / 2 % 3)),
       declares_shapes_(!OneIn(3)) {
   const int64_t height = Pick({1, 1, 5, 7, 14, 19, 30, 47});
-  const Shape shape = {Pick({1, 1, 1, 2}), height, OneIn(2) ? height : Pick({1, 3, 9, 24, 50}),
-                       Pick({1, 3, 8, 22, 32})};
+  Shape shape = {Pick({1, 1, 1, 2}), height, OneIn(2) ? height : Pick({1, 3, 9, 24, 50}), 1};
+  shape[3] = std::min(Pick({1, 3, 8, 22, 32, 80, 200}), kMostElements / Pixels(shape));
   const Typed type = is_real()                    ? Typed(kFloat32)
                      : numbers_ == Numbers::kInt8 ? Typed(kInt8, kByteScale, -9)
                                                   : Typed(kUint8, kByteScale, 121);
@@ -118,7 +118,7 @@ RandomNetwork::Image RandomNetwork::Block() {
       return AddResidual(Convolve(mixed, false, 1, OneIn(2) ? x.shape[3] : Width(mixed)), x);
     }
     case 3:
-      return Activate(AddResidual(Dense(x, Width(x)), x));
+      return Activate(AddResidual(Dense(x, x.shape[3]), x));
     case 4:
       return AddResidual(Dense(Activate(Dense(x, Width(x))), x.shape[3]), x);
     case 5:
@@ -177,7 +177,7 @@ RandomNetwork::Image RandomNetwork::Upsample(const Image& x) {
 }
 
 RandomNetwork::Image RandomNetwork::Dense(const Image& x, int64_t units) {
-  const bool keeps_dims = OneIn(2);
+  const bool keeps_dims = !OneIn(3);
   const Shape out = x.shape.With(3, units);
   const Image product =
       Make("FULLY_CONNECTED", {x.tensor, Weights({units, x.shape[3]}, x.shape[3]), Bias(units)},

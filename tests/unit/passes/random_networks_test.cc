@@ -38,7 +38,7 @@ void Check(uint32_t seed) {
 
 TEST(RandomNetworks, GiveTheSameAnswersFusedAndShared) {
   const char* asked = std::getenv("TFLSERVE_NETWORKS");
-  const uint32_t count = asked != nullptr ? std::stoul(asked) : 200;
+  const uint32_t count = asked != nullptr ? std::stoul(asked) : 300;
   const std::vector<std::string_view> targets = SimdTargets();
   for (uint32_t seed = 0; seed < count; ++seed) {
     const std::string_view target = targets[seed / 6 % 8 < targets.size() ? seed / 6 % 8 : 0];
