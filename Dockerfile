@@ -1,7 +1,14 @@
 FROM docker.io/library/debian:12-slim AS build
 WORKDIR /src
 COPY scripts/install scripts/packages.txt scripts/
-RUN scripts/install build
+RUN scripts/install build image
+
+# The compiler and CMake come from conda-forge, and the libraries from Debian.
+COPY --from=docker.io/mambaorg/micromamba:2 /bin/micromamba /usr/local/bin/
+RUN micromamba create --yes --prefix /opt/gcc --channel conda-forge gxx=16 && \
+    micromamba create --yes --prefix /opt/cmake --channel conda-forge cmake=4.4
+ENV PATH=$PATH:/opt/gcc/bin:/opt/cmake/bin CFLAGS=--sysroot=/ CXXFLAGS=--sysroot=/
+
 COPY . .
 RUN scripts/run --version && deploy/image-root build/tflserve config/models /image
 

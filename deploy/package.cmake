@@ -1,6 +1,14 @@
 # `cmake --install` and `cpack`: the daemon, the example models and the documentation.
 include(GNUInstallDirs)
 
+# The compiler's C++ library is newer than the system's, so it goes along.
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.so.6
+                OUTPUT_VARIABLE cxx_library OUTPUT_STRIP_TRAILING_WHITESPACE
+                COMMAND_ERROR_IS_FATAL ANY)
+file(REAL_PATH ${cxx_library} cxx_library)
+install(FILES ${cxx_library} DESTINATION lib/tflserve RENAME libstdc++.so.6)
+set_target_properties(tflserve PROPERTIES INSTALL_RPATH $ORIGIN/../lib/tflserve)
+
 install(TARGETS tflserve)
 install(DIRECTORY config/ DESTINATION ${CMAKE_INSTALL_DATADIR}/tflserve)
 install(DIRECTORY docs TYPE DOC)

@@ -17,6 +17,7 @@ add_library(tflserve_runtime STATIC ${sources} ${schema_dir}/tflite_generated.h)
 target_link_libraries(tflserve_runtime PUBLIC
   absl::statusor absl::flat_hash_map absl::flat_hash_set absl::function_ref absl::strings
   fmt::fmt hwy::hwy flatbuffers::flatbuffers ${FARMHASH} Threads::Threads)
+target_precompile_headers(tflserve_runtime PRIVATE ${common_headers})
 
 # The kernels' targets: AVX-512 with and without VNNI, AVX2, NEON, and Highway's portable vectors.
 set(skipped_targets "HWY_SSE4|HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128")
@@ -27,7 +28,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86
   set(no_vector_spills -mtune=skylake-avx512)
 endif()
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS kernels/*.cc)
-set_source_files_properties(${kernels} PROPERTIES
+set_source_files_properties(${kernels} PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_OPTIONS "$<$<CONFIG:Release,RelWithDebInfo>:-O3>;-ffp-contract=off;-fno-strict-aliasing;${no_vector_spills}"
   COMPILE_DEFINITIONS "${simd_definitions}")
 # This one says what to unroll itself, and -O3 would only multiply its many tiles.

@@ -5,8 +5,8 @@ set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build_dir=$root/build
 
-# So that checkouts in different folders share the compiler cache.
-export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+# So that checkouts in different folders share the compiler cache, precompiled headers and all.
+export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1 CCACHE_SLOPPINESS=pch_defines,time_macros
 
 step() { printf '\n== %s (at %d s)\n' "$*" "$SECONDS" >&2; }
 
@@ -41,7 +41,7 @@ configure_sanitized() {
     coverage) flags+=" -fprofile-instr-generate -fcoverage-mapping" ;;
   esac
   build_dir=$root/build-$1
-  CC=clang CXX=clang++ configure -DTFLSERVE_TESTS=ON -DCMAKE_BUILD_TYPE=None \
+  CC=clang-22 CXX=clang++-22 configure -DTFLSERVE_TESTS=ON -DCMAKE_BUILD_TYPE=None \
     "-DCMAKE_CXX_FLAGS=$flags" "${options[@]}"
   export TSAN_OPTIONS=halt_on_error=1:suppressions=$root/tests/fuzz/tsan_suppressions.txt
   export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1:suppressions=$root/tests/fuzz/ubsan_suppressions.txt

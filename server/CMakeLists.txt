@@ -33,14 +33,15 @@ add_library(tflserve_server STATIC ${sources})
 target_link_libraries(tflserve_server PUBLIC
   tflserve_runtime tflserve_messages ${GRPC_REFLECTION} PkgConfig::grpc PkgConfig::prometheus
   absl::inlined_vector spdlog::spdlog Boost::headers OpenSSL::SSL ZLIB::ZLIB)
+target_precompile_headers(tflserve_server PRIVATE ${common_headers})
 set_source_files_properties(version.cc PROPERTIES
   COMPILE_DEFINITIONS TFLSERVE_VERSION="${PROJECT_VERSION}")
 
-if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 19)
-  # Debian 12's RapidJSON has an error in a template that nothing uses.
-  set_source_files_properties(codec/infer_json.cc codec/json_tensor.cc codec/predict_json.cc PROPERTIES
-    COMPILE_OPTIONS "-fdelayed-template-parsing;-Wno-delayed-template-parsing-in-cxx20")
-endif()
+# Debian 12's RapidJSON has an error in a template that nothing uses.
+set_source_files_properties(
+  codec/infer_json.cc codec/json_tensor.cc codec/predict_json.cc http/inference.cc PROPERTIES
+  SKIP_PRECOMPILE_HEADERS ON
+  COMPILE_OPTIONS "$<IF:$<CXX_COMPILER_ID:GNU>,-Wno-template-body,-fdelayed-template-parsing;-Wno-delayed-template-parsing-in-cxx20>")
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cc)
 add_executable(tflserve ${commands})
@@ -49,4 +50,4 @@ set_target_properties(tflserve PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BIN
 
 # These run once or rarely, and optimizing their libraries' templates would double the build time.
 file(GLOB cold CONFIGURE_DEPENDS api/*.cc repository/*.cc)
-set_source_files_properties(${cold} cli/main.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(${cold} cli/main.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -O0)

@@ -35,14 +35,14 @@ std::byte* Map(size_t size) {
 
 std::byte* AllocateAligned(size_t size) {
   if (size >= kLeastMapped) return Map(RoundUp(size, kPage));
-  return static_cast<std::byte*>(::operator new (size, std::align_val_t{kAlignment}, std::nothrow));
+  return static_cast<std::byte*>(::operator new(size, std::align_val_t{kAlignment}, std::nothrow));
 }
 
 void FreeAligned(std::byte* data, size_t size) {
   if (size >= kLeastMapped) {
     munmap(data, RoundUp(size, kPage));
   } else {
-    ::operator delete (data, std::align_val_t{kAlignment});
+    ::operator delete(data, std::align_val_t{kAlignment});
   }
 }
 

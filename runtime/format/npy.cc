@@ -87,7 +87,7 @@ StatusOr<Tensor> ParseNpy(std::string_view file) {
   const auto [type, width] = element;
   Tensor tensor{.type = type};
   ASSIGN_OR_RETURN(tensor.shape, ParseDimensions(dimensions));
-  if (header.find("'fortran_order': False") == std::string_view::npos) {
+  if (!header.contains("'fortran_order': False")) {
     return Invalid("it is in Fortran order; save numpy.ascontiguousarray of it");
   }
   if (SaturatingMul(tensor.shape.Count(), width) != std::ssize(data)) {

@@ -228,7 +228,7 @@ StatusOr<Graph> ReadModel(const std::string& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return FileError(errno);
   const absl::Cleanup close_file = [descriptor] { close(descriptor); };
-  struct stat facts {};
+  struct stat facts{};
   if (fstat(descriptor, &facts) != 0) return FileError(errno);
   if (!S_ISREG(facts.st_mode)) return Invalid("not a .tflite model: it is not a regular file");
 

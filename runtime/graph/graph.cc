@@ -5,7 +5,7 @@
 namespace tflserve {
 
 bool IsAny(const Node& node, std::initializer_list<std::string_view> ops) {
-  return node.origin == Origin::kBuiltin && std::ranges::find(ops, node.op) != ops.end();
+  return node.origin == Origin::kBuiltin && std::ranges::contains(ops, node.op);
 }
 
 std::string Describe(const Subgraph& subgraph, int node_index) {

@@ -86,8 +86,8 @@ void Find(const T* in, int32_t* out, AroundAxis shape) {
 
 // The types that models reduce.
 template <typename T>
-constexpr bool kReducible = std::is_same_v<T, uint8_t> ||
-                            (std::is_signed_v<T> && !std::is_same_v<T, double>);
+constexpr bool kReducible =
+    std::is_same_v<T, uint8_t> || (std::is_signed_v<T> && !std::is_same_v<T, double>);
 
 }  // namespace
 

@@ -169,14 +169,10 @@ struct OpDef {
 namespace op_internal {
 
 template <typename T>
-concept HasFixed = requires {
-  typename T::Fixed;
-};
+concept HasFixed = requires { typename T::Fixed; };
 
 template <typename T>
-concept HasPerOperand = requires(T op) {
-  op.per_operand;
-};
+concept HasPerOperand = requires(T op) { op.per_operand; };
 
 template <typename T>
 StatusOr<std::shared_ptr<const void>> Create(NodeSetup& node) {

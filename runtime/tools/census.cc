@@ -6,7 +6,7 @@
 
 namespace tflserve {
 
-void Census::Add(const Graph& graph, int64_t Count::*column) {
+void Census::Add(const Graph& graph, int64_t Count::* column) {
   for (const Subgraph& subgraph : graph.subgraphs) {
     for (const Node& node : subgraph.nodes) {
       const std::string op = node.origin == Origin::kCustom ? Quoted(node.op) : node.op;

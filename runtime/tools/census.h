@@ -18,7 +18,7 @@ struct Census {
   };
 
   // Adds the nodes of all subgraphs to `before` or to `after`.
-  void Add(const Graph& graph, int64_t Count::*column);
+  void Add(const Graph& graph, int64_t Count::* column);
 
   std::vector<Count> operators;  // In the order of their names.
   std::vector<PassReport> passes;

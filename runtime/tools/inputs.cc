@@ -101,7 +101,7 @@ StatusOr<InputArgument> ParseInputArgument(const Signature& signature, std::stri
       return InputArgument{k, std::string(argument.substr(prefix.size()))};
     }
   }
-  if (signature.inputs.size() == 1 && argument.find('=') == std::string_view::npos) {
+  if (signature.inputs.size() == 1 && !argument.contains('=')) {
     return InputArgument{0, std::string(argument)};
   }
   return Invalid("{} does not start with an input's name and \"=\"; the inputs are {}",

@@ -33,7 +33,7 @@ Status ParseText(std::string_view text, pb::Message& message, Locations* locatio
     return Invalid("line {}: it has a NUL byte; if the file is UTF-16, save it as UTF-8",
                    1 + std::count(text.begin(), text.begin() + zero, '\n'));
   }
-  if (text.find('\r') != std::string_view::npos && text.find('\n') == std::string_view::npos) {
+  if (text.contains('\r') && !text.contains('\n')) {
     return Invalid("line 1: its lines end in CR alone; save it with LF or CRLF");
   }
   FirstError errors;
@@ -93,10 +93,10 @@ Status ReadLimits(const serving::ModelConfig& model, const Place& place, ModelLi
 }
 
 Status CheckBasePath(const std::string& path) {
-  if (path.empty() || path.find('\0') != std::string::npos) {
+  if (path.empty() || path.contains('\0')) {
     return Invalid("the model needs a base_path");
   }
-  if (path.find("://") == std::string::npos) return OkStatus();
+  if (!path.contains("://")) return OkStatus();
   return Invalid("base_path is {}; only local paths are read, so mount or copy the models",
                  Quoted(path));
 }

@@ -55,7 +55,7 @@ StatusOr<std::string> ReadToken(const std::string& path) {
 }
 
 FileStamp FileStamp::Of(const std::string& path) {
-  struct stat about {};
+  struct stat about{};
   if (stat(path.c_str(), &about) != 0) return {};
   return {.device = about.st_dev,
           .inode = about.st_ino,

@@ -33,7 +33,7 @@ std::vector<std::string> CgroupFolders(const std::string& root, const std::strin
   for (std::string id, controllers, path; std::getline(file, id, ':') &&
                                           std::getline(file, controllers, ':') &&
                                           std::getline(file, path);) {
-    const bool listed = ("," + controllers + ",").find("," + controller + ",") != std::string::npos;
+    const bool listed = ("," + controllers + ",").contains("," + controller + ",");
     if (!controllers.empty() && !listed) continue;
     const std::string mount = root + "/sys/fs/cgroup" + (listed ? "/" + controller : "");
     for (; path.starts_with('/'); path.resize(path.rfind('/'))) folders.push_back(mount + path);

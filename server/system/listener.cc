@@ -23,7 +23,7 @@ void SetOption(int socket, int level, int name, int value) {
 }
 
 uint64_t InodeOf(int socket) {
-  struct stat about {};
+  struct stat about{};
   return fstat(socket, &about) == 0 ? about.st_ino : 0;
 }
 
@@ -36,7 +36,7 @@ StatusOr<std::unique_ptr<Listener>> Listener::BindTcp(const std::string& host, i
     return Invalid("cannot listen on host {}: {}", Quoted(host), gai_strerror(error));
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> found(first, freeaddrinfo);
-  const bool bracketed = host.find(':') != std::string::npos;
+  const bool bracketed = host.contains(':');
   std::unique_ptr<Listener> listener(
       new Listener(socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0),
                    fmt::format("{}:{}", bracketed ? "[" + host + "]" : host, port)));

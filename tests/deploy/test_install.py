@@ -17,6 +17,8 @@ BUILD = Path(BINARY).parent
 def check_installed(prefix):
     models = prefix / "share/tflserve/models"
     with closing(Daemon("serve", models, binary=prefix / "bin/tflserve")) as daemon:
+        loaded = Path(f"/proc/{daemon.process.pid}/maps").read_text()
+        assert str(prefix / "lib/tflserve/libstdc++.so.6") in loaded
         assert daemon.predict("iris", SETOSA)["species"].tolist() == [b"setosa"]
         series = {"series": np.array([0, 8, 8, 0], np.float32)}
         assert daemon.infer("smooth", series)["smoothed"].tolist() == [0, 4, 6, 3]

@@ -34,7 +34,7 @@ Sent TakeOutSent(Graph& graph) {
     }
     const std::string name = fmt::format("{} {}", kSentName, k);
     for (GraphSignature& signature : graph.signatures) {
-      if (std::ranges::count(signature.inputs, name, &GraphSignature::Name::name) > 0) return sent;
+      if (std::ranges::contains(signature.inputs, name, &GraphSignature::Name::name)) return sent;
     }
     sent[name] = tensor;
     tensor.data = {};
@@ -169,7 +169,7 @@ bool IsRandom(const Subgraph& subgraph) {
 // Passes may change how real numbers are rounded, and nothing else.
 bool HasReals(const Subgraph& subgraph) {
   return std::ranges::any_of(subgraph.tensors, [](const Tensor& tensor) {
-    return ToString(tensor.type).find("float") != std::string_view::npos ||
+    return ToString(tensor.type).contains("float") ||
            ToString(tensor.type).starts_with("complex") || !tensor.quantization.empty();
   });
 }

@@ -36,7 +36,7 @@ using enum DType;
 
 constexpr int64_t kMostConstantElements = 2048;
 
-bool IsInteger(DType type) { return ToString(type).find("int") != std::string_view::npos; }
+bool IsInteger(DType type) { return ToString(type).contains("int"); }
 bool IsIndex(DType type) { return type == kInt32 || type == kInt64; }
 
 // `element` has room for any one value.

@@ -37,7 +37,7 @@ Status ScaleMap::Check(const Tensor& tensor, std::string_view role, bool divides
   if (HoldsFloats(tensor)) return OkStatus();
   const Quantization& q = tensor.quantization;
   if (q.empty()) return Invalid("the {} is {} with no quantization scale", role, tensor.type);
-  if (divides && std::find(q.scales.begin(), q.scales.end(), 0.0F) != q.scales.end()) {
+  if (divides && std::ranges::contains(q.scales, 0.0F)) {
     return Invalid("the {} has scale 0; expected above 0", role);
   }
   return OkStatus();

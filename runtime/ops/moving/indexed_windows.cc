@@ -12,7 +12,7 @@ StatusOr<Shape> AxesOption(const NodeInfo& node, std::string_view name, int rank
   Shape axes;
   for (const int64_t axis : node.options().Ints(name)) {
     if (!IsBelow(axis, rank)) return OutOfRange(name, axes.rank(), axis, rank);
-    if (std::ranges::count(axes, axis) != 0) return Invalid("{} names axis {} twice", name, axis);
+    if (std::ranges::contains(axes, axis)) return Invalid("{} names axis {} twice", name, axis);
     axes.Append(axis);
   }
   return axes;
@@ -21,7 +21,7 @@ StatusOr<Shape> AxesOption(const NodeInfo& node, std::string_view name, int rank
 Shape OtherAxes(const Shape& axes, int rank) {
   Shape others;
   for (int axis = 0; axis < rank; ++axis) {
-    if (std::ranges::count(axes, axis) == 0) others.Append(axis);
+    if (!std::ranges::contains(axes, axis)) others.Append(axis);
   }
   return others;
 }

@@ -12,7 +12,7 @@ std::optional<std::vector<int64_t>> TargetFor(const Facts& facts) {
   std::vector<int64_t> target(facts.rank());
   for (int axis = 0; axis < facts.rank(); ++axis) target[axis] = facts.Size(axis);
   const int64_t open = std::ranges::count(target, -1);
-  if (open > 1 || (open == 1 && std::ranges::count(target, 0) > 0)) return std::nullopt;
+  if (open > 1 || (open == 1 && std::ranges::contains(target, 0))) return std::nullopt;
   return target;
 }
 

@@ -82,7 +82,7 @@ Dim Symbols::Broadcast(Dim a, Dim b) {
   if (a.known()) return a;
   for (const auto& [wide, other] : {std::pair(a, b), std::pair(b, a)}) {
     const Dims& parts = symbols_[wide.symbol].broadcast_of;
-    if (wide.factor == 1 && wide.offset == 0 && std::ranges::count(parts, other) > 0) return wide;
+    if (wide.factor == 1 && wide.offset == 0 && std::ranges::contains(parts, other)) return wide;
   }
   return Apply(Function::kBroadcast, Unordered(a, b));
 }

@@ -80,7 +80,7 @@ class Choice {
     std::vector<bool> keep;
     keep.reserve(node_.outputs.size());
     for (const int t : node_.outputs) keep.push_back(!edit_.Uses(t).empty());
-    if (std::ranges::count(keep, false) == 0) return;
+    if (!std::ranges::contains(keep, false)) return;
     for (Editor* branch : branches_) {
       branch->SetOutputs(Kept(branch->outputs(), keep));
       branch->Sweep();
@@ -103,7 +103,7 @@ class Choice {
         if (!branch->Uses(branch->inputs()[first]).empty()) keep[first] = true;
       }
     }
-    if (std::ranges::count(keep, false) == 0) return;
+    if (!std::ranges::contains(keep, false)) return;
     for (Editor* branch : branches_) branch->SetInputs(Kept(branch->inputs(), keep));
     Node node = node_;
     node.inputs = Kept(node.inputs, keep, 1);

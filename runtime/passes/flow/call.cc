@@ -22,7 +22,7 @@ Types TypesOf(const Subgraph& subgraph, std::span<const int> list) {
 bool CallFits(const Graph& graph, const Subgraph& caller, const Node& node) {
   const bool loops = Is(node, "WHILE");
   const bool selects = IsAny(node, {"IF", "STABLEHLO_CASE"});
-  if (node.subgraphs.empty() || std::ranges::count(node.inputs, kAbsent) > 0 ||
+  if (node.subgraphs.empty() || std::ranges::contains(node.inputs, kAbsent) ||
       (IsAny(node, {"WHILE", "IF"}) && node.subgraphs.size() != 2)) {
     return false;
   }

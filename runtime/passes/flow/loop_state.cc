@@ -98,7 +98,7 @@ void DropUnneededVariables(Loop& loop) {
       pending.push_back(loop.next(slot->second));
     }
   }
-  if (std::ranges::count(keep, false) > 0) loop.Keep(keep);
+  if (std::ranges::contains(keep, false)) loop.Keep(keep);
 }
 
 }  // namespace

@@ -76,7 +76,7 @@ class Lowering {
     if (!IsSwitch(node) && !IsMerge(node)) return Place(std::move(node));
     const bool counts_fit = IsSwitch(node) ? node.inputs.size() == 2 && node.outputs.size() == 2
                                            : !node.inputs.empty() && node.outputs.size() == 1;
-    if (!counts_fit || std::ranges::count(node.inputs, kAbsent) > 0) {
+    if (!counts_fit || std::ranges::contains(node.inputs, kAbsent)) {
       return Invalid("it has {} inputs and {} outputs; a Switch has 2 and 2, and a Merge 1 output",
                      node.inputs.size(), node.outputs.size());
     }

@@ -13,7 +13,7 @@ namespace {
 bool IsSelfContained(const Editor& edit, const Curve& curve) {
   return std::all_of(curve.nodes.begin() + 1, curve.nodes.end(), [&](int n) {
     return std::ranges::all_of(edit.Uses(edit.node(n).outputs[0]), [&](const Editor::Use& use) {
-      return std::ranges::count(curve.nodes, use.node) != 0;
+      return std::ranges::contains(curve.nodes, use.node);
     });
   });
 }

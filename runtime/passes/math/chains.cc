@@ -101,8 +101,8 @@ std::vector<int> InputsOf(const Editor& edit, const std::vector<int>& members) {
   std::vector<int> inputs;
   for (const int member : members) {
     for (const int t : edit.node(member).inputs) {
-      const bool inside = std::ranges::count(members, edit.Producer(t)) != 0;
-      if (!inside && std::ranges::count(inputs, t) == 0) inputs.push_back(t);
+      const bool inside = std::ranges::contains(members, edit.Producer(t));
+      if (!inside && !std::ranges::contains(inputs, t)) inputs.push_back(t);
     }
   }
   return inputs;

@@ -62,7 +62,7 @@ class Matcher {
     // One tensor may have several roles, so the options say which input has which.
     std::vector<int> inputs;
     const auto name = [&](std::string_view role, int t) {
-      if (std::ranges::count(inputs, t) == 0) inputs.push_back(t);
+      if (!std::ranges::contains(inputs, t)) inputs.push_back(t);
       options.SetInt(role, std::ranges::find(inputs, t) - inputs.begin());
     };
     name("queries", edit_.node(scores).inputs[0]);

@@ -91,9 +91,9 @@ class Subsampler {
     const int n = edit_.Producer(t);
     if (IsPlainConvolution(edit_, n)) return PairOf(edit_.node(n), "stride") == kOnes;
     return depth < kMostHoistedPast && IsPointwise(n) &&
-           std::ranges::any_of(edit_.node(n).inputs, [&](int input) {
-             return IsImageLike(input, t) && SavesAlone(input, depth + 1);
-           });
+           std::ranges::any_of(
+               edit_.node(n).inputs,
+               [&](int input) { return IsImageLike(input, t) && SavesAlone(input, depth + 1); });
   }
 
   // `t` must be one for which Saves holds.

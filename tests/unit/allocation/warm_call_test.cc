@@ -25,7 +25,7 @@ void* operator new(size_t size, std::align_val_t alignment) {
   return data;
 }
 void* operator new(size_t size) {
-  return operator new (size, std::align_val_t{alignof(std::max_align_t)});
+  return operator new(size, std::align_val_t{alignof(std::max_align_t)});
 }
 void operator delete(void* data) noexcept { std::free(data); }
 void operator delete(void* data, size_t /*size*/) noexcept { std::free(data); }

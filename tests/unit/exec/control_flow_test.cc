@@ -71,11 +71,9 @@ void CallOnce(GraphBuilder& g, const std::function<void(SubgraphBuilder&)>& init
 
 TEST(While, HandsAllItsStateOverAtOnce) {
   const std::vector<Array> start = {F32({2}, {1, 2}), F32({2}, {3, 4})};
-  EXPECT_THAT(RunLoop(3, start,
-                      [](SubgraphBuilder&, const Tensors& in) {
-                        return Tensors{in[1], in[0]};
-                      }),
-              YieldsAll({start[1], start[0]}));
+  EXPECT_THAT(
+      RunLoop(3, start, [](SubgraphBuilder&, const Tensors& in) { return Tensors{in[1], in[0]}; }),
+      YieldsAll({start[1], start[0]}));
   const Body fibonacci = [](SubgraphBuilder& b, const Tensors& in) {
     return Tensors{b.Op("ADD", in), in[0]};
   };
@@ -95,20 +93,17 @@ TEST(While, GivesEachSlotOfOneConstantItsOwnMemory) {
 }
 
 TEST(While, StateMayGrowFromNothingAndChangePlaces) {
-  EXPECT_THAT(
-      RunLoop(
-          3, {F32({0}, {}), F32({1}, {7})},
-          [](SubgraphBuilder& b, const Tensors& in) {
-            return Tensors{in[1], b.Op("CONCATENATION", {in[0], in[1], b.Constant(F32({1}, {0}))})};
-          }),
-      YieldsAll({F32({4}, {7, 7, 0, 0}), F32({7}, {7, 0, 7, 7, 0, 0, 0})}));
+  EXPECT_THAT(RunLoop(3, {F32({0}, {}), F32({1}, {7})},
+                      [](SubgraphBuilder& b, const Tensors& in) {
+                        return Tensors{in[1], b.Op("CONCATENATION",
+                                                   {in[0], in[1], b.Constant(F32({1}, {0}))})};
+                      }),
+              YieldsAll({F32({4}, {7, 7, 0, 0}), F32({7}, {7, 0, 7, 7, 0, 0, 0})}));
 }
 
 TEST(While, CarriesStrings) {
   EXPECT_THAT(RunLoop(1, {Strings({1}, {"a"}), Strings({2}, {"long", ""})},
-                      [](SubgraphBuilder&, const Tensors& in) {
-                        return Tensors{in[1], in[0]};
-                      }),
+                      [](SubgraphBuilder&, const Tensors& in) { return Tensors{in[1], in[0]}; }),
               YieldsAll({Strings({2}, {"long", ""}), Strings({1}, {"a"})}));
 }
 
@@ -117,11 +112,11 @@ TEST(While, Nests) {
   const Body twice = [](SubgraphBuilder& b, const Tensors& in) {
     return Tensors{b.Op("ADD", {in[0], in[0]})};
   };
-  g.Output(Repeat(
-      g, g, g.Constant(I32({}, {2})), {g.Input(kFloat32, {})},
-      [&](SubgraphBuilder& b, const Tensors& in) {
-        return Tensors{b.Op("ADD", {Repeat(g, b, b.Constant(I32({}, {3})), in, twice)[0], in[0]})};
-      })[0]);
+  g.Output(Repeat(g, g, g.Constant(I32({}, {2})), {g.Input(kFloat32, {})},
+                  [&](SubgraphBuilder& b, const Tensors& in) {
+                    return Tensors{
+                        b.Op("ADD", {Repeat(g, b, b.Constant(I32({}, {3})), in, twice)[0], in[0]})};
+                  })[0]);
   EXPECT_THAT(g.Run({F32({}, {1})}), Yields(F32({}, {81})));
 }
 

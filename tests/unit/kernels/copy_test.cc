@@ -23,7 +23,7 @@ Buffer Noise(int64_t size, uint32_t seed) {
 
 // Steps are in runs. Bytes that are not written must stay as they were.
 void CheckGrid(CopyAxis outer, CopyAxis inner, int64_t bytes) {
-  const auto reach = [&](int64_t CopyAxis::*step) {
+  const auto reach = [&](int64_t CopyAxis::* step) {
     return ((outer.count - 1) * outer.*step + (inner.count - 1) * inner.*step + 1) * bytes;
   };
   const Buffer from = Noise(reach(&CopyAxis::from), 1);

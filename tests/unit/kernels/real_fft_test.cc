@@ -35,7 +35,7 @@ void CheckAgainstSums(int64_t length, int64_t count, int64_t samples) {
   const Array audio = Random(DType::kFloat32, {(count - 1) * step + samples}, 1);
   const auto* first = audio.data.as<float>();
   const Terms terms = Transformed(length, {first, count, step, samples});
-  for (int64_t i = 0; i<count * bins; i += length> 64 ? 37 : 1) {
+  for (int64_t i = 0; i < count * bins; i += length > 64 ? 37 : 1) {
     const std::complex<double> exact =
         ExactTerm(first + i / bins * step, samples, length, i % bins);
     ASSERT_LE(std::abs(std::complex<double>(terms[i]) - exact), 1e-7 * std::abs(exact) + 1e-11)

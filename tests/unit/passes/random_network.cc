@@ -167,8 +167,9 @@ RandomNetwork::Image RandomNetwork::Convolve(Image x, bool depthwise, int64_t ta
 RandomNetwork::Image RandomNetwork::Upsample(const Image& x) {
   if (4 * x.shape.Count() > kMostElements) return Convolve(x, true, 3, x.shape[3]);
   Shape out = x.shape.With(1, 2 * x.shape[1]).With(2, 2 * x.shape[2]);
-  if (OneIn(2))
+  if (OneIn(2)) {
     return Make("RESIZE_BILINEAR", {x.tensor, Ints({out.begin() + 1, out.end() - 1})}, out);
+  }
   out[3] = Width({x.tensor, out});
   const int64_t taps = Pick({2, 3, 4});
   const int weights = Weights({out[3], taps, taps, x.shape[3]}, taps * x.shape[3]);
@@ -267,8 +268,9 @@ RandomNetwork::Image RandomNetwork::Attend(const Image& x) {
   if (square.Count() > kMostElements) return Normalize(x);
   const int products = Make("BATCH_MATMUL", {operand(), operand()}, square, {{"adj_y", 1}}).tensor;
   int scores = Make("MUL", {products, g_.Constant(F32({}, {1.0 / x.shape[3]}))}, square).tensor;
-  if (OneIn(2))
+  if (OneIn(2)) {
     scores = Make("ADD", {scores, Values({Pick({1, square[2]}), square[3]})}, square).tensor;
+  }
   const int shares = Make("SOFTMAX", {scores}, square, {{"beta", 1.0}}).tensor;
   return AddResidual(Make("BATCH_MATMUL", {shares, operand()}, x.shape), x);
 }

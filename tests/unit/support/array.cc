@@ -87,7 +87,7 @@ class OutcomeMatcher : public ::testing::MatcherInterface<const Outcome&> {
   bool MatchAndExplain(const Outcome& outcome, ::testing::MatchResultListener* why) const override {
     if (!outcome.ok()) {
       *why << outcome.status();
-      return !error_.empty() && Message(outcome.status()).find(error_) != std::string::npos;
+      return !error_.empty() && Message(outcome.status()).contains(error_);
     }
     for (const Array& output : *outcome) *why << output << " ";
     if (!error_.empty() || outcome->size() != outputs_.size()) return false;
