@@ -186,7 +186,7 @@ void Interleave(const std::array<const uint8_t*, 4>& given, int64_t count, bool 
   const auto dealt = hn::IndicesFromVec(
       I32(), hn::Add(hn::Mul(hn::And(lane, hn::Set(I32(), 3)), hn::Set(I32(), kLanes / 4)),
                      hn::ShiftRight<2>(lane)));
-  const VI32 flip = hn::Set(I32(), are_signed ? static_cast<int32_t>(0x80808080) : 0);
+  const VI32 flip = SignFlip(are_signed);
   const auto step = [&](int64_t at, int64_t length) TFL_INLINED {
     const auto load = [&](int row) TFL_INLINED {
       const auto bytes = length == kVectorBytes ? hn::LoadU(d8, rows[row] + at)

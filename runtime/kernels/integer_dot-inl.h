@@ -23,26 +23,51 @@ namespace tflserve::HWY_NAMESPACE {
 
 inline constexpr int64_t kVectorBytes = kLanes * 4;
 
+// An exclusive or with this adds 128 to signed bytes, and so makes them unsigned.
+HWY_INLINE VI32 SignFlip(bool are_signed) {
+  return hn::Set(I32(), are_signed ? static_cast<int32_t>(0x80808080) : 0);
+}
+
+// Without an instruction for it, a dot product of four bytes is made of two, of pairs of 16-bit
+// numbers. The instruction that multiplies pairs of bytes directly would saturate.
+inline constexpr bool kHasDots = HWY_TARGET <= HWY_AVX3_DL;
+
+// The even bytes, for half 0, or the odd ones, in 16 bits each.
+template <typename Wide>
+HWY_INLINE VI32 HalfOfBytes(VI32 bytes, int half) {
+  const hn::Repartition<Wide, I32> d;
+  const auto words = hn::BitCast(d, bytes);
+  if (half == 1) return hn::BitCast(I32(), hn::ShiftRight<8>(words));
+  return hn::BitCast(I32(), std::is_signed_v<Wide> ? hn::ShiftRight<8>(hn::ShiftLeft<8>(words))
+                                                   : hn::And(words, hn::Set(d, 0xFF)));
+}
+
+// Adds to each lane of `sums` the two products of that lane's 16-bit numbers.
+HWY_INLINE VI32 AddPairs(VI32 sums, VI32 a, VI32 b) {
+  const hn::Repartition<int16_t, I32> d;
+  VI32 rest = hn::Zero(I32());
+  const VI32 products = hn::ReorderWidenMulAccumulate(I32(), hn::BitCast(d, a), hn::BitCast(d, b),
+                                                      hn::Zero(I32()), rest);
+  sums = hn::Add(sums, hn::RearrangeToOddPlusEven(products, rest));
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_EMU128
+  // g++ would regroup the additions, and run out of registers for the products that wait.
+  asm("" : "+v"(sums.raw));
+#endif
+  return sums;
+}
+
 // Adds to each lane of `sums` the four products of that lane's unsigned and signed bytes.
 HWY_INLINE VI32 AddDots(VI32 sums, VI32 unsigned_bytes, VI32 signed_bytes) {
 #if HWY_TARGET <= HWY_AVX3_DL
   // g++ surrounds the intrinsic with copies between registers.
   asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(unsigned_bytes.raw), "v"(signed_bytes.raw));
-  return sums;
 #else
-  // Through 16 bits: the instruction that multiplies bytes directly saturates.
-  const hn::Repartition<int16_t, I32> d16;
-  const hn::Repartition<uint16_t, I32> du16;
-  const auto a = hn::BitCast(du16, unsigned_bytes);
-  const auto b = hn::BitCast(d16, signed_bytes);
-  VI32 rest = hn::Zero(I32());
-  VI32 dots =
-      hn::ReorderWidenMulAccumulate(I32(), hn::BitCast(d16, hn::And(a, hn::Set(du16, 0xFF))),
-                                    hn::ShiftRight<8>(hn::ShiftLeft<8>(b)), hn::Zero(I32()), rest);
-  dots = hn::ReorderWidenMulAccumulate(I32(), hn::BitCast(d16, hn::ShiftRight<8>(a)),
-                                       hn::ShiftRight<8>(b), dots, rest);
-  return hn::Add(sums, hn::RearrangeToOddPlusEven(dots, rest));
+  TFL_UNROLL for (int half = 0; half < 2; ++half) {
+    sums = AddPairs(sums, HalfOfBytes<uint16_t>(unsigned_bytes, half),
+                    HalfOfBytes<int16_t>(signed_bytes, half));
+  }
 #endif
+  return sums;
 }
 
 // The sum of a vector's blocks of four lanes.

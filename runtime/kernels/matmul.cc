@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "runtime/base/bytes.h"
 
@@ -47,7 +48,7 @@ void WidenToFloats(const Matmul& m, const Panel& panel, int vectors, float* to) 
     for (int64_t k = 0; k < layout.run_length; ++k) {
       const std::byte* from = panel.weights + (run * layout.padded_run + k) / 4 * panel.step;
       for (int v = 0; v < vectors; ++v, to += kLanes) {
-        const VI32 four = IntegerTile::Weights(from + v * kVectorBytes);
+        const VI32 four = hn::LoadU(I32(), reinterpret_cast<const int32_t*>(from) + v * kLanes);
         const VI32 one =
             hn::ShiftRight<24>(hn::ShiftLeftSame(four, static_cast<int>(24 - 8 * (k % 4))));
         const VF32 weights = hn::ConvertTo(F32(), hn::Add(one, offset));
@@ -150,7 +151,7 @@ void MultiplyBuffered(Panel panel, int vectors, Rows all_rows) {
         all_rows.subspan(first, std::min<size_t>(kBufferedRows, all_rows.size() - first));
     if (row_terms != nullptr) panel.row_terms = row_terms + first;
     for (int64_t block = 0; block < m.layout.blocks; ++block) {
-      block_offset = block * m.layout.run_length;
+      block_offset = block * (kHasDots ? m.layout.run_length : m.layout.padded_run);
       panel.weights = weights + block * m.layout.padded_run / 4 * panel.step;
       MultiplyPanel<IntegerTile>(panel, vectors, rows.data(), std::ssize(rows));
       if (m.kind == Kind::kScaled) AddScaledBlock(panel, vectors, block, rows, buffer);
@@ -202,25 +203,10 @@ int64_t MultiplyLoneRow(Panel& panel, const MatmulRow* row, int64_t first, int64
   return first + full;
 }
 
-}  // namespace
-
-void MultiplyRows(const Matmul& m, Rows rows, int64_t first, int64_t last, std::byte* scratch) {
+void MultiplyPanels(Panel& panel, Rows rows, int64_t first, int64_t last, std::byte* scratch) {
+  const Matmul& m = *panel.matmul;
   const MatrixLayout& layout = m.layout;
   const bool floats = m.kind == Kind::kFloat;
-  Panel panel{.matmul = &m,
-              .next = m.unpacked_step != 0 ? layout.panel_columns * 4 : layout.panel_bytes,
-              .runs = m.run_offsets != nullptr ? layout.runs : 1,
-              .run_bytes = floats
-                               ? 4 * (m.run_offsets != nullptr ? layout.run_length : layout.depth())
-                               : layout.padded_run,
-              .run_offsets = m.run_offsets != nullptr ? m.run_offsets : &kOneRun,
-              .initial = m.initial};
-  std::array<int32_t, kMaxMatmulRows> row_terms;
-  if (!floats && m.weight_offset != 0) {
-    FindRowTerms(m, panel.run_offsets, rows, row_terms.data());
-    panel.row_terms = row_terms.data();
-  }
-
   const bool finishes_in_tiles = m.kind != Kind::kSums && layout.blocks == 1;
   if (rows.size() == 1 && finishes_in_tiles && layout.bits == (floats ? 32 : 8)) {
     first = (floats ? MultiplyLoneRow<FloatTile> : MultiplyLoneRow<IntegerTile>)(panel, rows.data(),
@@ -250,6 +236,91 @@ void MultiplyRows(const Matmul& m, Rows rows, int64_t first, int64_t last, std::
     }
   }
 }
+
+// Without kHasDots, rows are split into their even and odd bytes once for all panels, so many at a
+// time: enough that splitting the weights again pays, and few enough to stay in the cache.
+int64_t SplitRowCount(const MatrixLayout& layout) {
+  const int64_t bytes = std::max<int64_t>(2 * layout.runs * layout.padded_run, 1);
+  const int64_t small = (int64_t{12} << 10) / bytes / kTileRows * kTileRows;
+  const int64_t large = std::clamp<int64_t>((int64_t{256} << 10) / bytes, 1, kTileRows);
+  return std::clamp(small, large, kMaxMatmulRows);
+}
+
+// The room for either half. The last store may overshoot by a vector.
+int64_t HalfBytes(const MatrixLayout& layout) {
+  return RoundUp(SplitRowCount(layout) * layout.runs * layout.padded_run, kAlignment) + kAlignment;
+}
+
+// Joins the runs of each row, as unsigned numbers of 16 bits, and points `split` at the results.
+void SplitRows(const Panel& panel, Rows rows, std::byte* room, MatmulRow* split) {
+  const VI32 flip = SignFlip(panel.matmul->signed_input);
+  const int64_t runs = panel.runs;
+  const int64_t words = panel.run_bytes / 4;
+  const int64_t* run_offsets = panel.run_offsets;
+  const int64_t half_words = panel.half_step / 4;
+  auto* to = reinterpret_cast<int32_t*>(room);
+  for (const MatmulRow& row : rows) {
+    *split = row;
+    (split++)->in = to;
+    for (int64_t run = 0; run < runs; ++run, to += words) {
+      const int64_t offset =
+          run_offsets != nullptr ? run_offsets[run] : run * panel.matmul->layout.run_length;
+      const auto* from =
+          reinterpret_cast<const int32_t*>(static_cast<const std::byte*>(row.in) + offset);
+      ForEachVector(words, [&](int64_t at, auto length) TFL_INLINED {
+        const VI32 bytes = hn::Xor(LoadLanes(from + at, length), flip);
+        hn::StoreU(HalfOfBytes<uint16_t>(bytes, 0), I32(), to + at);
+        hn::StoreU(HalfOfBytes<uint16_t>(bytes, 1), I32(), to + at + half_words);
+      });
+    }
+  }
+}
+
+void MultiplySplit(Panel given, Rows rows, int64_t first, int64_t last, std::byte* scratch) {
+  const MatrixLayout& layout = given.matmul->layout;
+  given.half_step = HalfBytes(layout);
+  Panel panel = given;
+  if (layout.blocks > 1) {
+    given.runs = layout.runs;
+    given.run_offsets = nullptr;
+  } else {
+    panel.run_bytes *= std::exchange(panel.runs, 1);
+    panel.run_offsets = &kOneRun;
+  }
+  std::array<MatmulRow, kMaxMatmulRows> split;
+  const auto most = static_cast<size_t>(SplitRowCount(layout));
+  for (size_t start = 0; start < rows.size(); start += most) {
+    const Rows some = rows.subspan(start, std::min(most, rows.size() - start));
+    SplitRows(given, some, scratch, split.data());
+    if (given.row_terms != nullptr) panel.row_terms = given.row_terms + start;
+    MultiplyPanels(panel, Rows(split).first(some.size()), first, last,
+                   scratch + 2 * given.half_step);
+  }
+}
+
+}  // namespace
+
+void MultiplyRows(const Matmul& m, Rows rows, int64_t first, int64_t last, std::byte* scratch) {
+  const MatrixLayout& layout = m.layout;
+  const bool floats = m.kind == Kind::kFloat;
+  Panel panel{.matmul = &m,
+              .next = m.unpacked_step != 0 ? layout.panel_columns * 4 : layout.panel_bytes,
+              .runs = m.run_offsets != nullptr ? layout.runs : 1,
+              .run_bytes = floats
+                               ? 4 * (m.run_offsets != nullptr ? layout.run_length : layout.depth())
+                               : layout.padded_run,
+              .run_offsets = m.run_offsets != nullptr ? m.run_offsets : &kOneRun,
+              .initial = m.initial};
+  std::array<int32_t, kMaxMatmulRows> row_terms;
+  if (!floats && m.weight_offset != 0) {
+    FindRowTerms(m, panel.run_offsets, rows, row_terms.data());
+    panel.row_terms = row_terms.data();
+  }
+  if (floats || kHasDots) return MultiplyPanels(panel, rows, first, last, scratch);
+  MultiplySplit(panel, rows, first, last, scratch);
+}
+
+int64_t SplitBytes(const MatrixLayout& layout) { return kHasDots ? 0 : 2 * HalfBytes(layout); }
 
 void DotRows(const float* in, const float* matrix, int64_t rows, int64_t depth, float* out) {
   const int64_t whole = depth - depth % kLanes;
@@ -300,6 +371,7 @@ HWY_AFTER_NAMESPACE();
 namespace tflserve {
 
 HWY_EXPORT(MultiplyRows);
+HWY_EXPORT(SplitBytes);
 HWY_EXPORT(DotRows);
 HWY_EXPORT(Space);
 HWY_EXPORT(Lanes);
@@ -334,9 +406,9 @@ int64_t MatrixLayout::bytes() const {
 
 int64_t Matmul::ScratchBytes() const {
   const int64_t as_bytes = layout.bits < 8 ? layout.panel_bytes * (8 / layout.bits) : 0;
-  const bool as_floats = kind == Kind::kFloat && layout.bits != 32;
+  if (kind != Kind::kFloat) return HWY_DYNAMIC_DISPATCH(SplitBytes)(layout) + as_bytes;
   return as_bytes +
-         (as_floats ? RoundUp(layout.depth() * layout.panel_columns * 4, kAlignment) : 0);
+         (layout.bits != 32 ? RoundUp(layout.depth() * layout.panel_columns * 4, kAlignment) : 0);
 }
 
 void Multiply(const Matmul& matmul, std::span<const MatmulRow> rows, int64_t first, int64_t last,

@@ -109,7 +109,7 @@ struct Matmul {
   float high = __builtin_inff();
   Requantization requantization;
 
-  // Room to unpack one panel, for weights that are narrower than the arithmetic.
+  // Room to widen one panel and a few rows, where they are narrower than the arithmetic.
   int64_t ScratchBytes() const;
 };
 

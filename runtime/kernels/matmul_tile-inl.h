@@ -31,6 +31,7 @@ struct Panel {
   const std::byte* ahead;
   const std::byte* ahead_end;
   // For integers.
+  int64_t half_step;         // Without kHasDots: from the inputs' even bytes to their odd ones.
   const int32_t* initial;    // By column of the matrix. May be null.
   const int32_t* row_terms;  // Added to all the sums of a row. May be null.
   int32_t* sums;             // If set, the sums go here, kPanelVectors vectors to a row.
@@ -38,13 +39,14 @@ struct Panel {
 
 struct FloatTile {
   using Sum = VF32;
+  static constexpr int kParts = 1;
 
   static HWY_INLINE VF32 Start(const Panel& panel, int vector) {
     const float* bias = panel.matmul->bias;
     return bias == nullptr ? hn::Zero(F32())
                            : hn::LoadU(F32(), bias + panel.column + vector * kLanes);
   }
-  static HWY_INLINE VF32 Weights(const std::byte* at) {
+  static HWY_INLINE VF32 Weights(const std::byte* at, int /*part*/) {
     return hn::LoadU(F32(), reinterpret_cast<const float*>(at));
   }
   static HWY_INLINE VF32 Input(const std::byte* at, VI32 /*flip*/) {
@@ -81,24 +83,27 @@ struct FloatTile {
   }
 };
 
+// Without kHasDots, its inputs are those of SplitRows.
 struct IntegerTile {
   using Sum = VI32;
+  static constexpr int kParts = kHasDots ? 1 : 2;
 
   static HWY_INLINE VI32 Start(const Panel& panel, int vector) {
     return panel.initial == nullptr
                ? hn::Zero(I32())
                : hn::LoadU(I32(), panel.initial + panel.column + vector * kLanes);
   }
-  static HWY_INLINE VI32 Weights(const std::byte* at) {
-    return hn::LoadU(I32(), reinterpret_cast<const int32_t*>(at));
+  static HWY_INLINE VI32 Weights(const std::byte* at, int part) {
+    const VI32 bytes = hn::LoadU(I32(), reinterpret_cast<const int32_t*>(at));
+    return kHasDots ? bytes : HalfOfBytes<int16_t>(bytes, part);
   }
   static HWY_INLINE VI32 Input(const std::byte* at, VI32 flip) {
     int32_t four = 0;
     std::memcpy(&four, at, sizeof four);
-    return hn::Xor(hn::Set(I32(), four), flip);
+    return kHasDots ? hn::Xor(hn::Set(I32(), four), flip) : hn::Set(I32(), four);
   }
   static HWY_INLINE VI32 Add(VI32 sum, VI32 input, VI32 weights) {
-    return AddDots(sum, input, weights);
+    return kHasDots ? AddDots(sum, input, weights) : AddPairs(sum, input, weights);
   }
 
   template <int kRows, int kVectors>
@@ -188,10 +193,10 @@ HWY_NOINLINE int64_t MultiplyTiles(Panel& panel, const MatmulRow* rows, int64_t 
   constexpr int kWidth = kVectors * kPanels;
   // Shorter tiles already take weights as fast as memory gives them.
   constexpr bool kFetchesAhead = kRows >= 5 && kVectors >= kPanelVectors - 1;
-  const VI32 flip =
-      hn::Set(I32(), panel.matmul->signed_input ? static_cast<int32_t>(0x80808080) : 0);
+  const VI32 flip = SignFlip(panel.matmul->signed_input);
   const int64_t step = panel.step;
   const int64_t run_bytes = panel.run_bytes;
+  const int64_t half_step = panel.half_step;
   for (; first + kRows <= last; first += kRows) {
     Sum sums[kRows][kWidth];
     TFL_UNROLL for (int v = 0; v < kWidth; ++v) {
@@ -213,15 +218,17 @@ HWY_NOINLINE int64_t MultiplyTiles(Panel& panel, const MatmulRow* rows, int64_t 
       }
       for (int64_t k = -run_bytes; k < 0; k += 4, weights += step, ahead += 64) {
         if constexpr (kFetchesAhead) __builtin_prefetch(ahead, 0, 2);
-        Sum column[kWidth];
-        TFL_UNROLL for (int v = 0; v < kWidth; ++v) {
-          column[v] =
-              Tile::Weights(weights + v / kVectors * panel.next + v % kVectors * kVectorBytes);
-        }
-        TFL_UNROLL for (int r = 0; r < kRows; ++r) {
-          const Sum input = Tile::Input(in[r] + k, flip);
+        TFL_UNROLL for (int part = 0; part < Tile::kParts; ++part) {
+          Sum column[kWidth];
           TFL_UNROLL for (int v = 0; v < kWidth; ++v) {
-            sums[r][v] = Tile::Add(sums[r][v], input, column[v]);
+            column[v] = Tile::Weights(
+                weights + v / kVectors * panel.next + v % kVectors * kVectorBytes, part);
+          }
+          TFL_UNROLL for (int r = 0; r < kRows; ++r) {
+            const Sum input = Tile::Input(in[r] + (k + part * half_step), flip);
+            TFL_UNROLL for (int v = 0; v < kWidth; ++v) {
+              sums[r][v] = Tile::Add(sums[r][v], input, column[v]);
+            }
           }
         }
       }
@@ -237,10 +244,7 @@ HWY_INLINE void MultiplyPanel(Panel& panel, int vectors, const MatmulRow* rows, 
   if constexpr (kVectors > 1) {
     if (vectors < kVectors) return MultiplyPanel<Tile, kVectors - 1>(panel, vectors, rows, count);
   }
-  constexpr bool kNeedsTemporaries = std::is_same_v<Tile, IntegerTile> && HWY_TARGET > HWY_AVX3_DL;
-  constexpr int kTallest = kNeedsTemporaries || HWY_TARGET == HWY_EMU128 ? 4
-                           : kVectors == kPanelVectors                   ? 6
-                                                                         : 8;
+  constexpr int kTallest = HWY_TARGET == HWY_EMU128 ? 4 : kVectors == kPanelVectors ? 6 : 8;
   int64_t done = 0;
   if constexpr (kTallest > 4) {
     // Tiles of one or two rows are slow, so a tall one is given up to avoid them.

@@ -38,7 +38,8 @@ StatusOr<Rows> Rows::Of(const Tensor& tensor, std::string_view role) {
 }
 
 int64_t GateProduct::ScratchBytes(int64_t rows) const {
-  return matmul_.kind == Kind::kFloat ? matmul_.ScratchBytes() : rows * matmul_.layout.padded_run;
+  return matmul_.ScratchBytes() +
+         (matmul_.kind == Kind::kFloat ? 0 : rows * matmul_.layout.padded_run);
 }
 
 void GateProduct::Apply(const std::byte* weights, std::span<const void* const> rows, void* out,
@@ -54,13 +55,14 @@ void GateProduct::Apply(const std::byte* weights, std::span<const void* const> r
   const std::span<MatmulRow> taken = std::span(block).first(rows.size());
   // The kernel reads bytes four at a time, and so perhaps beyond the end of the row itself.
   const int64_t step = matmul.layout.padded_run;
+  std::byte* staged = scratch + matmul.ScratchBytes();
   if (matmul.kind == Kind::kSums) {
     for (int64_t r = 0; r < std::ssize(rows); ++r) {
-      CopyBytes(scratch + r * step, rows[r], depth());
-      taken[r].in = scratch + r * step;
+      CopyBytes(staged + r * step, rows[r], depth());
+      taken[r].in = staged + r * step;
     }
   } else if (matmul.kind == Kind::kScaled) {
-    QuantizeRows(taken, depth(), asymmetric_, scratch, step);
+    QuantizeRows(taken, depth(), asymmetric_, staged, step);
   }
   Multiply(matmul, taken, scratch);
 }
