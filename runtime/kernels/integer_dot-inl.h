@@ -120,6 +120,18 @@ template <int kCount>
 HWY_INLINE auto LowBytes(const VI32 (&vectors)[kCount]) {
   const hn::Repartition<uint16_t, I32> d16;
   const hn::Repartition<uint8_t, I32> d8;
+#if HWY_TARGET == HWY_AVX2
+  // Within each half of a vector first, since crossing the halves is slow.
+  if constexpr (kCount == 2) {
+    const auto both =
+        hn::OddEven(hn::BitCast(d16, hn::ShiftLeft<16>(vectors[1])), hn::BitCast(d16, vectors[0]));
+    HWY_ALIGN static constexpr uint8_t kBytes[16] = {0, 4, 8, 12, 2, 6, 10, 14};
+    HWY_ALIGN static constexpr int32_t kWords[8] = {0, 4, 1, 5};
+    const auto halves = hn::TableLookupBytes(hn::BitCast(d8, both), hn::LoadDup128(d8, kBytes));
+    return hn::BitCast(
+        d8, hn::TableLookupLanes(hn::BitCast(I32(), halves), hn::SetTableIndices(I32(), kWords)));
+  }
+#endif
   const auto pair = [&](int first) TFL_INLINED {
     return hn::BitCast(
         d8, hn::ConcatEven(d16, hn::BitCast(d16, vectors[std::min(first + 1, kCount - 1)]),

@@ -258,20 +258,28 @@ void SplitRows(const Panel& panel, Rows rows, std::byte* room, MatmulRow* split)
   const int64_t words = panel.run_bytes / 4;
   const int64_t* run_offsets = panel.run_offsets;
   const int64_t half_words = panel.half_step / 4;
+  const int64_t run_length = panel.matmul->layout.run_length;
+  const auto split_words = [&](const std::byte* from, int64_t count, int32_t* to) TFL_INLINED {
+    const auto* in = reinterpret_cast<const int32_t*>(from);
+    ForEachVector(count, [&](int64_t at, auto length) TFL_INLINED {
+      const VI32 bytes = hn::Xor(LoadLanes(in + at, length), flip);
+      hn::StoreU(HalfOfBytes<uint16_t>(bytes, 0), I32(), to + at);
+      hn::StoreU(HalfOfBytes<uint16_t>(bytes, 1), I32(), to + at + half_words);
+    });
+  };
   auto* to = reinterpret_cast<int32_t*>(room);
-  for (const MatmulRow& row : rows) {
-    *split = row;
-    (split++)->in = to;
-    for (int64_t run = 0; run < runs; ++run, to += words) {
-      const int64_t offset =
-          run_offsets != nullptr ? run_offsets[run] : run * panel.matmul->layout.run_length;
-      const auto* from =
-          reinterpret_cast<const int32_t*>(static_cast<const std::byte*>(row.in) + offset);
-      ForEachVector(words, [&](int64_t at, auto length) TFL_INLINED {
-        const VI32 bytes = hn::Xor(LoadLanes(from + at, length), flip);
-        hn::StoreU(HalfOfBytes<uint16_t>(bytes, 0), I32(), to + at);
-        hn::StoreU(HalfOfBytes<uint16_t>(bytes, 1), I32(), to + at + half_words);
-      });
+  for (size_t r = 0; r < rows.size();) {
+    // Rows of one run that follow one another are taken as one.
+    const auto* start = static_cast<const std::byte*>(rows[r].in);
+    int64_t count = 0;
+    do {
+      split[r] = rows[r];
+      split[r].in = to + count;
+      count += words;
+    } while (++r < rows.size() && runs == 1 && rows[r].in == start + 4 * count);
+    for (int64_t run = 0; run < runs; ++run, to += count) {
+      split_words(start + (run_offsets != nullptr ? run_offsets[run] : run * run_length), count,
+                  to);
     }
   }
 }
