@@ -41,6 +41,7 @@ constexpr Pass kSimplifications[] = {
     {"scales and shifts", FoldScaleAndShift},
     {"activations", FoldActivations},
     {"strides", HoistStrides},
+    {"pooled branches", ProjectBeforeSpreading},
     {"branch arguments", SimplifyBranches},
     {"loop state", SimplifyLoopState},
     {"row writes", WriteRowsInPlace},

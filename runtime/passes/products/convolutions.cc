@@ -4,6 +4,7 @@
 
 #include "runtime/passes/edit/build.h"
 #include "runtime/passes/edit/families.h"
+#include "runtime/passes/edit/graph_editor.h"
 #include "runtime/passes/products/products.h"
 
 namespace tflserve {
@@ -163,7 +164,87 @@ class Subsampler {
   Pair stride_;
 };
 
+// The resize that makes `t` out of a single pixel, or null.
+const Node* SpreadFromOnePixel(const Editor& edit, int t) {
+  const Node* resize = edit.ProducedBy(t, "RESIZE_BILINEAR");
+  if (resize == nullptr) resize = edit.ProducedBy(t, "RESIZE_NEAREST_NEIGHBOR");
+  if (resize == nullptr) return nullptr;
+  const Facts& pixel = edit.facts(resize->inputs[0]);
+  return pixel.Size(1) == 1 && pixel.Size(2) == 1 ? resize : nullptr;
+}
+
+// Whether a concatenation certainly joins images of one size, into so many channels.
+bool JoinsChannels(const Editor& edit, const Node& join, int64_t channels) {
+  const int64_t axis = join.options.Int("axis");
+  if ((axis != 3 && axis != -1) || HasActivation(join)) return false;
+  const Facts& first = edit.facts(join.inputs[0]);
+  for (const int t : join.inputs) {
+    const Facts& image = edit.facts(t);
+    if (image.rank() != 4 || image.Size(3) <= 0 ||
+        !std::equal(image.dims->begin(), image.dims->end() - 1, first.dims->begin())) {
+      return false;
+    }
+    channels -= image.Size(3);
+  }
+  return channels == 0;
+}
+
+// A 1x1 filter's weights for `count` input channels from `first` on, and for all the others.
+std::pair<int, int> SplitFilter(Editor& edit, const Tensor& filter, int64_t first, int64_t count) {
+  const int64_t outputs = filter.shape[0];
+  const int64_t inputs = filter.shape[3];
+  std::vector<float> taken;
+  std::vector<float> others;
+  for (int64_t k = 0; k < outputs * inputs; ++k) {
+    const bool inside = k % inputs >= first && k % inputs < first + count;
+    (inside ? taken : others).push_back(filter.data.as<float>()[k]);
+  }
+  return {edit.AddFloats({outputs, 1, 1, count}, taken),
+          edit.AddFloats({outputs, 1, 1, inputs - count}, others)};
+}
+
 }  // namespace
+
+void ProjectBeforeSpreading(Editor& edit) {
+  edit.Each({"CONV_2D"}, [&](int n) {
+    Node convolution = edit.node(n);
+    const int joined = convolution.inputs[0];
+    const Node* join = edit.ProducedBy(joined, "CONCATENATION");
+    const Tensor* filter = edit.Constant(convolution.inputs[1]);
+    if (join == nullptr || filter == nullptr || join->inputs.size() < 2 ||
+        edit.Uses(joined).size() > 1 || !IsPlainConvolution(edit, n) ||
+        !ReadsOnlyFloats(edit, convolution) || TapsOf(edit, convolution) != kOnes ||
+        PairOf(convolution, "stride") != kOnes || filter->shape.rank() != 4 ||
+        filter->shape.Count() == 0 || !JoinsChannels(edit, *join, filter->shape[3])) {
+      return;
+    }
+    Node others = *join;
+    const auto plane =
+        std::ranges::find_if(others.inputs, [&](int t) { return SpreadFromOnePixel(edit, t); });
+    if (plane == others.inputs.end() || !edit.Replaceable(convolution.inputs[1]) ||
+        !edit.graph().allowances().derived_bytes.Spend(std::ssize(filter->data.span()))) {
+      return;
+    }
+    const Node resize = *SpreadFromOnePixel(edit, *plane);
+    int64_t first = 0;
+    for (const int t : std::span(others.inputs.begin(), plane)) first += edit.facts(t).Size(3);
+    const auto [for_pixel, for_others] =
+        SplitFilter(edit, *filter, first, edit.facts(*plane).Size(3));
+    const int no_bias = edit.AddFloats({filter->shape[0]}, std::vector<float>(filter->shape[0]));
+    others.inputs.erase(plane);
+
+    const int result = convolution.outputs[0];
+    const Options activation =
+        Options().SetInt("activation", convolution.options.Int("activation"));
+    convolution.options.SetInt("activation", 0);
+    const int pixel = AddCopy(edit, n, convolution, {resize.inputs[0], for_pixel});
+    const int spread = AddCopy(edit, n, resize, {pixel});
+    const int image = others.inputs.size() > 1 ? AddCopy(edit, n, others, {}) : others.inputs[0];
+    convolution.inputs = {image, for_others, no_bias};
+    const int rest = AddCopy(edit, n, std::move(convolution), {});
+    edit.Replace(result, edit.AddOp(n, "ADD", {rest, spread}, result, activation));
+  });
+}
 
 void RestoreDilation(Editor& edit) {
   edit.Each({"BATCH_TO_SPACE_ND"}, [&](int n) {

@@ -26,6 +26,10 @@ void MergeSiblingProducts(Editor& edit);
 // SPACE_TO_BATCH_ND, a convolution and BATCH_TO_SPACE_ND become a dilated convolution.
 void RestoreDilation(Editor& edit);
 
+// A 1x1 convolution of a concatenation, one of whose parts is a single pixel resized to the whole
+// image, becomes a sum, in which that pixel is multiplied once. Pyramid pooling has this form.
+void ProjectBeforeSpreading(Editor& edit);
+
 // The stride of 1x1 convolutions moves up through pointwise operators into an earlier convolution,
 // so that the pixels which it drops are never computed.
 void HoistStrides(Editor& edit);

@@ -103,5 +103,25 @@ TEST_F(Products, AStrideMovesUpThroughAResidualBlock) {
   }
 }
 
+TEST_F(Products, APooledPixelIsProjectedBeforeItIsSpread) {
+  const int x = g_.Input(kFloat32, {2, 5, 6, 3});
+  const int pixel = g_.Input(kFloat32, {2, 1, 1, 4});
+  const int plane = g_.Op("RESIZE_BILINEAR", {pixel, Ints(g_, {5, 6})});
+  const int joined = g_.Op("CONCATENATION", {x, plane, g_.Op("TANH", {x})}, {{"axis", 3}});
+  g_.Output(g_.Op("RELU", {Convolve(g_, joined, {7, 1, 1, 10})}));
+
+  EXPECT_THAT(Simplify(),
+              ElementsAre("TANH", "CONV_2D", "RESIZE_BILINEAR", "CONCATENATION", "CONV_2D", "ADD"));
+  ExpectSameAnswers({Random(kFloat32, {2, 5, 6, 3}, 1), Random(kFloat32, {2, 1, 1, 4}, 2)});
+}
+
+TEST_F(Products, APooledPixelStaysWhereTheFilterSeesPadding) {
+  const int plane = g_.Op("RESIZE_BILINEAR", {g_.Input(kFloat32, {1, 1, 1, 4}), Ints(g_, {5, 6})});
+  const int joined =
+      g_.Op("CONCATENATION", {plane, g_.Input(kFloat32, {1, 5, 6, 3})}, {{"axis", 3}});
+  g_.Output(Convolve(g_, joined, {2, 3, 3, 7}));
+  EXPECT_THAT(Simplify(), ElementsAre("RESIZE_BILINEAR", "CONCATENATION", "CONV_2D"));
+}
+
 }  // namespace
 }  // namespace tflserve::testing
