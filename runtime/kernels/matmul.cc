@@ -10,6 +10,7 @@
 #define HWY_TARGET_INCLUDE "runtime/kernels/matmul.cc"
 #include <hwy/foreach_target.h>
 
+#include "runtime/kernels/matmul_rows-inl.h"
 #include "runtime/kernels/matmul_tile-inl.h"
 #include "runtime/kernels/runs-inl.h"
 
@@ -18,7 +19,6 @@ namespace tflserve::HWY_NAMESPACE {
 namespace {
 
 using Kind = Matmul::Kind;
-using Rows = std::span<const MatmulRow>;
 
 constexpr int64_t kPanelColumns = kPanelVectors * kLanes;
 constexpr int64_t kOneRun = 0;
@@ -55,43 +55,6 @@ void WidenToFloats(const Matmul& m, const Panel& panel, int vectors, float* to) 
         hn::Store(hn::Mul(weights, hn::LoadU(F32(), scales + v * kLanes)), F32(), to);
       }
     }
-  }
-}
-
-// What the weights' offset adds to each sum of a row: the offset times the sum of the row's inputs.
-void FindRowTerms(const Matmul& m, const int64_t* run_offsets, Rows rows, int32_t* terms) {
-  const hn::Repartition<uint8_t, I32> d8;
-  const int64_t length = m.layout.run_length;
-  const auto flip = hn::Set(d8, m.signed_input ? 0x80 : 0);
-  const auto ones = hn::BitCast(I32(), hn::Set(d8, 1));
-  const int64_t tail = length % kVectorBytes;
-  const auto tail_ones =
-      hn::BitCast(I32(), hn::IfThenElseZero(hn::FirstN(d8, tail), hn::Set(d8, 1)));
-  const hn::FixedTag<int32_t, 4> d4;
-  // Four rows at a time. The last may repeat.
-  for (size_t first = 0; first < rows.size(); first += 4) {
-    VI32 sums[4];
-    const uint8_t* in[4];
-    TFL_UNROLL for (size_t r = 0; r < 4; ++r) {
-      sums[r] = hn::Zero(I32());
-      in[r] = static_cast<const uint8_t*>(rows[std::min(first + r, rows.size() - 1)].in);
-    }
-    for (int64_t run = 0; run < m.layout.runs; ++run) {
-      const int64_t end = run_offsets[run] + length - tail;
-      for (int64_t k = run_offsets[run]; k < end; k += kVectorBytes) {
-        TFL_UNROLL for (int r = 0; r < 4; ++r) {
-          sums[r] =
-              AddDots(sums[r], hn::BitCast(I32(), hn::Xor(hn::LoadU(d8, in[r] + k), flip)), ones);
-        }
-      }
-      if (tail == 0) continue;
-      TFL_UNROLL for (int r = 0; r < 4; ++r) {
-        sums[r] = AddDots(
-            sums[r], hn::BitCast(I32(), hn::Xor(LoadPart(d8, in[r] + end, tail), flip)), tail_ones);
-      }
-    }
-    const auto totals = SumEachOfFour(I32(), sums[0], sums[1], sums[2], sums[3]);
-    hn::StoreU(hn::Mul(totals, hn::Set(d4, m.weight_offset)), d4, terms + first);
   }
 }
 
@@ -237,51 +200,12 @@ void MultiplyPanels(Panel& panel, Rows rows, int64_t first, int64_t last, std::b
   }
 }
 
-// Without kHasDots, rows are split into their even and odd bytes once for all panels, so many at a
-// time: enough that splitting the weights again pays, and few enough to stay in the cache.
-int64_t SplitRowCount(const MatrixLayout& layout) {
-  const int64_t bytes = std::max<int64_t>(2 * layout.runs * layout.padded_run, 1);
-  const int64_t small = (int64_t{12} << 10) / bytes / kTileRows * kTileRows;
-  const int64_t large = std::clamp<int64_t>((int64_t{256} << 10) / bytes, 1, kTileRows);
-  return std::clamp(small, large, kMaxMatmulRows);
-}
+// Split rows up to this size are kept on the stack, and so take no room in every instance's arena.
+constexpr int64_t kStackBytes = int64_t{64} << 10;
 
-// The room for either half. The last store may overshoot by a vector.
-int64_t HalfBytes(const MatrixLayout& layout) {
-  return RoundUp(SplitRowCount(layout) * layout.runs * layout.padded_run, kAlignment) + kAlignment;
-}
-
-// Joins the runs of each row, as unsigned numbers of 16 bits, and points `split` at the results.
-void SplitRows(const Panel& panel, Rows rows, std::byte* room, MatmulRow* split) {
-  const VI32 flip = SignFlip(panel.matmul->signed_input);
-  const int64_t runs = panel.runs;
-  const int64_t words = panel.run_bytes / 4;
-  const int64_t* run_offsets = panel.run_offsets;
-  const int64_t half_words = panel.half_step / 4;
-  const int64_t run_length = panel.matmul->layout.run_length;
-  const auto split_words = [&](const std::byte* from, int64_t count, int32_t* to) TFL_INLINED {
-    const auto* in = reinterpret_cast<const int32_t*>(from);
-    ForEachVector(count, [&](int64_t at, auto length) TFL_INLINED {
-      const VI32 bytes = hn::Xor(LoadLanes(in + at, length), flip);
-      hn::StoreU(HalfOfBytes<uint16_t>(bytes, 0), I32(), to + at);
-      hn::StoreU(HalfOfBytes<uint16_t>(bytes, 1), I32(), to + at + half_words);
-    });
-  };
-  auto* to = reinterpret_cast<int32_t*>(room);
-  for (size_t r = 0; r < rows.size();) {
-    // Rows of one run that follow one another are taken as one.
-    const auto* start = static_cast<const std::byte*>(rows[r].in);
-    int64_t count = 0;
-    do {
-      split[r] = rows[r];
-      split[r].in = to + count;
-      count += words;
-    } while (++r < rows.size() && runs == 1 && rows[r].in == start + 4 * count);
-    for (int64_t run = 0; run < runs; ++run, to += count) {
-      split_words(start + (run_offsets != nullptr ? run_offsets[run] : run * run_length), count,
-                  to);
-    }
-  }
+int64_t SplitScratchBytes(const MatrixLayout& layout) {
+  const int64_t bytes = 2 * HalfBytes(layout);
+  return kHasDots || bytes <= kStackBytes ? 0 : bytes;
 }
 
 void MultiplySplit(Panel given, Rows rows, int64_t first, int64_t last, std::byte* scratch) {
@@ -295,14 +219,15 @@ void MultiplySplit(Panel given, Rows rows, int64_t first, int64_t last, std::byt
     panel.run_bytes *= std::exchange(panel.runs, 1);
     panel.run_offsets = &kOneRun;
   }
+  alignas(kAlignment) std::array<std::byte, kStackBytes> stack;
+  const int64_t taken = SplitScratchBytes(layout);
   std::array<MatmulRow, kMaxMatmulRows> split;
   const auto most = static_cast<size_t>(SplitRowCount(layout));
   for (size_t start = 0; start < rows.size(); start += most) {
     const Rows some = rows.subspan(start, std::min(most, rows.size() - start));
-    SplitRows(given, some, scratch, split.data());
+    SplitRows(given, some, taken == 0 ? stack.data() : scratch, split.data());
     if (given.row_terms != nullptr) panel.row_terms = given.row_terms + start;
-    MultiplyPanels(panel, Rows(split).first(some.size()), first, last,
-                   scratch + 2 * given.half_step);
+    MultiplyPanels(panel, Rows(split).first(some.size()), first, last, scratch + taken);
   }
 }
 
@@ -327,8 +252,6 @@ void MultiplyRows(const Matmul& m, Rows rows, int64_t first, int64_t last, std::
   if (floats || kHasDots) return MultiplyPanels(panel, rows, first, last, scratch);
   MultiplySplit(panel, rows, first, last, scratch);
 }
-
-int64_t SplitBytes(const MatrixLayout& layout) { return kHasDots ? 0 : 2 * HalfBytes(layout); }
 
 void DotRows(const float* in, const float* matrix, int64_t rows, int64_t depth, float* out) {
   const int64_t whole = depth - depth % kLanes;
@@ -379,7 +302,7 @@ HWY_AFTER_NAMESPACE();
 namespace tflserve {
 
 HWY_EXPORT(MultiplyRows);
-HWY_EXPORT(SplitBytes);
+HWY_EXPORT(SplitScratchBytes);
 HWY_EXPORT(DotRows);
 HWY_EXPORT(Space);
 HWY_EXPORT(Lanes);
@@ -414,7 +337,7 @@ int64_t MatrixLayout::bytes() const {
 
 int64_t Matmul::ScratchBytes() const {
   const int64_t as_bytes = layout.bits < 8 ? layout.panel_bytes * (8 / layout.bits) : 0;
-  if (kind != Kind::kFloat) return HWY_DYNAMIC_DISPATCH(SplitBytes)(layout) + as_bytes;
+  if (kind != Kind::kFloat) return HWY_DYNAMIC_DISPATCH(SplitScratchBytes)(layout) + as_bytes;
   return as_bytes +
          (layout.bits != 32 ? RoundUp(layout.depth() * layout.panel_columns * 4, kAlignment) : 0);
 }

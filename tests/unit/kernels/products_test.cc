@@ -183,26 +183,34 @@ void CheckConvolution(Trial& t, const Axis& y, const Axis& x, int64_t groups, in
               t.YieldsReals({1, y.outputs(), x.outputs(), outputs}, want));
 }
 
+void CheckFullyConnected(Trial& t, int64_t rows, int64_t depth, int64_t columns) {
+  const Array x = t.Activations({rows, depth});
+  const Array matrix = t.Weights({columns, depth}, 0);
+  const Array bias = t.Bias(matrix, columns);
+  const std::vector<double> in = Reals(x);
+  const std::vector<double> weights = Reals(matrix);
+  std::vector<double> want = Repeated(Reals(bias), rows);
+  for (int64_t k = 0; k < rows * columns; ++k) {
+    want[k] = std::max(
+        0.0, want[k] + Dot(&in[k / columns * depth], &weights[k % columns * depth], depth));
+  }
+  EXPECT_THAT(
+      RunOp("FULLY_CONNECTED", {x, t.Parameter(matrix), t.Parameter(bias)},
+            {{"activation", Activation::kRelu}, {"asymmetric", t.Pick({0, 1})}}, {t.OutputType()}),
+      t.YieldsReals({rows, columns}, want));
+}
+
 TEST(Products, FullyConnected) {
   ForEachTrial(96, [](Trial& t) {
     const int64_t rows = t.Pick({1, 1, 2, 3, 5, 6, 7, 9, 10, 14, 27, 220});
     const int64_t depth = t.Channels();
-    const int64_t columns = rows < 4 ? t.Pick({1, 17, 130, 256}) : t.Channels();
-    const Array x = t.Activations({rows, depth});
-    const Array matrix = t.Weights({columns, depth}, 0);
-    const Array bias = t.Bias(matrix, columns);
-    const std::vector<double> in = Reals(x);
-    const std::vector<double> weights = Reals(matrix);
-    std::vector<double> want = Repeated(Reals(bias), rows);
-    for (int64_t k = 0; k < rows * columns; ++k) {
-      want[k] = std::max(
-          0.0, want[k] + Dot(&in[k / columns * depth], &weights[k % columns * depth], depth));
-    }
-    EXPECT_THAT(RunOp("FULLY_CONNECTED", {x, t.Parameter(matrix), t.Parameter(bias)},
-                      {{"activation", Activation::kRelu}, {"asymmetric", t.Pick({0, 1})}},
-                      {t.OutputType()}),
-                t.YieldsReals({rows, columns}, want));
+    CheckFullyConnected(t, rows, depth, rows < 4 ? t.Pick({1, 17, 130, 256}) : t.Channels());
   });
+}
+
+// Rows this long are widened a few at a time, on the stack or in scratch.
+TEST(Products, DeepFullyConnected) {
+  ForEachTrial(16, [](Trial& t) { CheckFullyConnected(t, 26, t.Pick({1301, 1400, 5600}), 3); });
 }
 
 TEST(Products, Convolution) {

@@ -1,0 +1,106 @@
+// What the matrix kernel does to rows of bytes, once, before it multiplies them by each panel.
+
+#if defined(TFLSERVE_KERNELS_MATMUL_ROWS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef TFLSERVE_KERNELS_MATMUL_ROWS_INL_H_
+#undef TFLSERVE_KERNELS_MATMUL_ROWS_INL_H_
+#else
+#define TFLSERVE_KERNELS_MATMUL_ROWS_INL_H_
+#endif
+
+#include "runtime/kernels/matmul_tile-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tflserve::HWY_NAMESPACE {
+
+using Rows = std::span<const MatmulRow>;
+
+// What the weights' offset adds to each sum of a row: the offset times the sum of the row's inputs.
+inline void FindRowTerms(const Matmul& m, const int64_t* run_offsets, Rows rows, int32_t* terms) {
+  const hn::Repartition<uint8_t, I32> d8;
+  const int64_t length = m.layout.run_length;
+  const VI32 flip = SignFlip(m.signed_input);
+  const auto ones = hn::BitCast(I32(), hn::Set(d8, 1));
+  const int64_t tail = length % kVectorBytes;
+  const auto tail_ones =
+      hn::BitCast(I32(), hn::IfThenElseZero(hn::FirstN(d8, tail), hn::Set(d8, 1)));
+  const hn::FixedTag<int32_t, 4> d4;
+  // Four rows at a time. The last may repeat.
+  for (size_t first = 0; first < rows.size(); first += 4) {
+    VI32 sums[4];
+    const uint8_t* in[4];
+    TFL_UNROLL for (size_t r = 0; r < 4; ++r) {
+      sums[r] = hn::Zero(I32());
+      in[r] = static_cast<const uint8_t*>(rows[std::min(first + r, rows.size() - 1)].in);
+    }
+    for (int64_t run = 0; run < m.layout.runs; ++run) {
+      const int64_t end = run_offsets[run] + length - tail;
+      for (int64_t k = run_offsets[run]; k < end; k += kVectorBytes) {
+        TFL_UNROLL for (int r = 0; r < 4; ++r) {
+          const VI32 bytes = hn::BitCast(I32(), hn::LoadU(d8, in[r] + k));
+          sums[r] = AddDots(sums[r], hn::Xor(bytes, flip), ones);
+        }
+      }
+      if (tail == 0) continue;
+      TFL_UNROLL for (int r = 0; r < 4; ++r) {
+        const VI32 bytes =
+            LoadLanes(reinterpret_cast<const int32_t*>(in[r] + end), CeilDiv(tail, 4));
+        sums[r] = AddDots(sums[r], hn::Xor(bytes, flip), tail_ones);
+      }
+    }
+    const auto totals = SumEachOfFour(I32(), sums[0], sums[1], sums[2], sums[3]);
+    hn::StoreU(hn::Mul(totals, hn::Set(d4, m.weight_offset)), d4, terms + first);
+  }
+}
+
+// Without kHasDots, rows are split into their even and odd bytes once for all panels, so many at a
+// time: enough that splitting the weights again pays, and few enough to stay in the cache.
+inline int64_t SplitRowCount(const MatrixLayout& layout) {
+  const int64_t bytes = std::max<int64_t>(2 * layout.runs * layout.padded_run, 1);
+  const int64_t small = (int64_t{12} << 10) / bytes / kTileRows * kTileRows;
+  const int64_t large = std::clamp<int64_t>((int64_t{256} << 10) / bytes, 1, kTileRows);
+  return std::clamp(small, large, kMaxMatmulRows);
+}
+
+// The room for either half. The last store may overshoot by a vector.
+inline int64_t HalfBytes(const MatrixLayout& layout) {
+  return RoundUp(SplitRowCount(layout) * layout.runs * layout.padded_run, kAlignment) + kAlignment;
+}
+
+// Joins the runs of each row, as unsigned numbers of 16 bits, and points `split` at the results.
+// If the panel has no `run_offsets`, the runs follow one another.
+inline void SplitRows(const Panel& panel, Rows rows, std::byte* room, MatmulRow* split) {
+  const VI32 flip = SignFlip(panel.matmul->signed_input);
+  const int64_t runs = panel.runs;
+  const int64_t words = panel.run_bytes / 4;
+  const int64_t* run_offsets = panel.run_offsets;
+  const int64_t half_words = panel.half_step / 4;
+  const int64_t run_length = panel.matmul->layout.run_length;
+  const auto split_words = [&](const std::byte* from, int64_t count, int32_t* to) TFL_INLINED {
+    const auto* in = reinterpret_cast<const int32_t*>(from);
+    ForEachVector(count, [&](int64_t at, auto length) TFL_INLINED {
+      const VI32 bytes = hn::Xor(LoadLanes(in + at, length), flip);
+      hn::StoreU(HalfOfBytes<uint16_t>(bytes, 0), I32(), to + at);
+      hn::StoreU(HalfOfBytes<uint16_t>(bytes, 1), I32(), to + at + half_words);
+    });
+  };
+  auto* to = reinterpret_cast<int32_t*>(room);
+  for (size_t r = 0; r < rows.size();) {
+    // Rows of one run that follow one another are taken as one.
+    const auto* start = static_cast<const std::byte*>(rows[r].in);
+    int64_t count = 0;
+    do {
+      split[r] = rows[r];
+      split[r].in = to + count;
+      count += words;
+    } while (++r < rows.size() && runs == 1 && rows[r].in == start + 4 * count);
+    for (int64_t run = 0; run < runs; ++run, to += count) {
+      split_words(start + (run_offsets != nullptr ? run_offsets[run] : run * run_length), count,
+                  to);
+    }
+  }
+}
+
+}  // namespace tflserve::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
