@@ -11,6 +11,7 @@
 #include "server/http/http_server.h"
 #include "server/http/routes.h"
 #include "server/system/files.h"
+#include "server/system/heap.h"
 #include "server/system/host.h"
 #include "server/system/listener.h"
 #include "server/system/log.h"

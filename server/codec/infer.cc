@@ -10,6 +10,7 @@
 #include "server/codec/tensor_builder.h"
 #include "server/codec/types.h"
 #include "server/codec/wire.h"
+#include "server/system/heap.h"
 
 namespace tflserve::server {
 namespace {
@@ -211,15 +212,13 @@ Status DecodeInfer(ByteRun message, Request& request) {
 }
 
 StatusOr<std::string> EncodeInfer(const Reply& reply) {
-  std::string message;
-  message.reserve(reply.EncodedSizeHint());
+  std::string message = EmptyMessage(reply.EncodedSizeHint());
   RETURN_IF_ERROR(EncodeResponse(reply, message));
   return message;
 }
 
 StatusOr<std::string> EncodeStreamedInfer(const Reply& reply) {
-  std::string message;
-  message.reserve(reply.EncodedSizeHint());
+  std::string message = EmptyMessage(reply.EncodedSizeHint());
   wire::Writer out(message);
   Status status;
   out.Nested(kResponse, [&] {

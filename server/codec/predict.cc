@@ -10,6 +10,7 @@
 #include "server/codec/tensor_builder.h"
 #include "server/codec/types.h"
 #include "server/codec/wire.h"
+#include "server/system/heap.h"
 
 namespace tflserve::server {
 namespace {
@@ -194,8 +195,7 @@ Status DecodePredict(ByteRun message, Request& request) {
 }
 
 StatusOr<std::string> EncodePredict(const Reply& reply, bool as_tensor_content) {
-  std::string message;
-  message.reserve(reply.EncodedSizeHint());
+  std::string message = EmptyMessage(reply.EncodedSizeHint());
   wire::Writer out(message);
   for (const Output& output : reply.outputs) {
     const WireType* type = FindWireType(output.value.type);

@@ -1,10 +1,10 @@
 #include "server/grpc/rpc.h"
 
 #include <algorithm>
-#include <atomic>
+#include <memory>
 #include <utility>
 
-#include "server/system/host.h"
+#include "server/system/heap.h"
 
 namespace tflserve::server {
 
@@ -25,41 +25,12 @@ ByteRun Received::Take(grpc::ByteBuffer& buffer) {
   return ByteRun(pieces_);
 }
 
-namespace {
-
-// A message that gRPC is sending. malloc keeps freed memory for reuse, which suits one large
-// message after another. What a pile of them took, for slow readers, goes back to the system.
-class Outgoing {
- public:
-  explicit Outgoing(std::string message) : message_(std::move(message)) {
-    if (is_large() && large_count++ > 0) piled_up = true;
-  }
-  ~Outgoing() {
-    if (!is_large()) return;
-    if (piled_up) ReturnPages(message_);
-    if (--large_count == 0) piled_up = false;
-  }
-  Outgoing(const Outgoing&) = delete;
-  Outgoing& operator=(const Outgoing&) = delete;
-
-  std::string& message() { return message_; }
-
- private:
-  bool is_large() const { return message_.size() >= size_t{2} << 20; }
-
-  static inline std::atomic<int> large_count = 0;
-  static inline std::atomic<bool> piled_up = false;
-
-  std::string message_;
-};
-
-}  // namespace
-
 grpc::ByteBuffer ToBuffer(std::string message) {
-  auto* owned = new Outgoing(std::move(message));
-  const grpc::Slice slice(
-      owned->message().data(), owned->message().size(),
-      [](void* sent) { delete static_cast<Outgoing*>(sent); }, owned);
+  auto* owned = new std::string(std::move(message));
+  const auto release = [](void* sent) {
+    Recycle(std::move(*std::unique_ptr<std::string>(static_cast<std::string*>(sent))));
+  };
+  const grpc::Slice slice(owned->data(), owned->size(), release, owned);
   return {&slice, 1};
 }
 

@@ -12,7 +12,7 @@
 #include "runtime/base/seconds.h"
 #include "server/repository/sources.h"
 #include "server/repository/tracked_model.h"
-#include "server/system/host.h"
+#include "server/system/heap.h"
 #include "server/system/log.h"
 
 namespace tflserve::server {

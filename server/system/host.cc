@@ -1,15 +1,12 @@
 #include "server/system/host.h"
 
-#include <malloc.h>
 #include <sched.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
 #include <limits>
-#include <memory>
 #include <vector>
 
 #include "runtime/base/arithmetic.h"
@@ -83,23 +80,6 @@ int64_t RaiseFileLimit() {
   setrlimit(RLIMIT_NOFILE, &files);
   getrlimit(RLIMIT_NOFILE, &files);
   return static_cast<int64_t>(std::min<rlim_t>(files.rlim_cur, std::numeric_limits<int>::max()));
-}
-
-void KeepFreedBuffers(int64_t spare_bytes) {
-  constexpr int64_t kHighestMmapThreshold = 32 << 20;
-  mallopt(M_MMAP_THRESHOLD, static_cast<int>(std::min(spare_bytes, kHighestMmapThreshold)));
-  mallopt(M_TRIM_THRESHOLD, static_cast<int>(spare_bytes));
-}
-
-void ReturnFreedMemory() { malloc_trim(0); }
-
-void ReturnPages(std::span<char> buffer) {
-  const auto page = static_cast<size_t>(getpagesize());
-  void* start = buffer.data();
-  size_t size = buffer.size();
-  if (std::align(page, page, start, size) != nullptr) {
-    madvise(start, size - size % page, MADV_DONTNEED);
-  }
 }
 
 }  // namespace tflserve::server

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string>
 
 namespace tflserve::server {
@@ -16,12 +15,5 @@ int64_t UsableMemory(const std::string& root = "");
 int64_t ResidentBytes();
 // Raises the limit on open files as far as it goes, and returns it.
 int64_t RaiseFileLimit();
-
-// Has malloc keep the buffers of large requests for reuse, up to `spare_bytes`, where it would
-// otherwise map and fault each one in afresh.
-void KeepFreedBuffers(int64_t spare_bytes);
-void ReturnFreedMemory();
-// For a buffer that is about to be freed, and that malloc should not keep resident.
-void ReturnPages(std::span<char> buffer);
 
 }  // namespace tflserve::server
