@@ -31,8 +31,15 @@ configure() {
   cmake -S "$root" -B "$build_dir" "${options[@]}" >&2
 }
 
+# Usage: configure_clang NAME [CMAKE_OPTION...]
+# From here on, the build is made in build-NAME, by clang with g++'s C++ library.
+configure_clang() {
+  build_dir=$root/build-$1
+  CC=clang-22 CXX="clang++-22 --gcc-install-dir=$(dirname "$(g++ -print-libgcc-file-name)")" \
+    configure -DTFLSERVE_TESTS=ON "${@:2}"
+}
+
 # Usage: configure_sanitized address|thread|coverage
-# From here on, the build is made with clang in a folder of its own.
 configure_sanitized() {
   local flags="-O1 -gline-tables-only -DNDEBUG" options=()
   case $1 in
@@ -40,9 +47,7 @@ configure_sanitized() {
     thread) options=(-DTFLSERVE_SANITIZE=thread) ;;
     coverage) flags+=" -fprofile-instr-generate -fcoverage-mapping" ;;
   esac
-  build_dir=$root/build-$1
-  CC=clang-22 CXX=clang++-22 configure -DTFLSERVE_TESTS=ON -DCMAKE_BUILD_TYPE=None \
-    "-DCMAKE_CXX_FLAGS=$flags" "${options[@]}"
+  configure_clang "$1" -DCMAKE_BUILD_TYPE=None "-DCMAKE_CXX_FLAGS=$flags" "${options[@]}"
   export TSAN_OPTIONS=halt_on_error=1:suppressions=$root/tests/fuzz/tsan_suppressions.txt
   export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1:suppressions=$root/tests/fuzz/ubsan_suppressions.txt
 }

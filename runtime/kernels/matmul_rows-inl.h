@@ -90,9 +90,9 @@ inline void SplitRows(const Panel& panel, Rows rows, std::byte* room, MatmulRow*
     int64_t count = 0;
     do {
       split[r] = rows[r];
-      split[r].in = to + count;
+      split[r++].in = to + count;
       count += words;
-    } while (++r < rows.size() && runs == 1 && rows[r].in == start + 4 * count);
+    } while (r < rows.size() && runs == 1 && rows[r].in == start + 4 * count);
     for (int64_t run = 0; run < runs; ++run, to += count) {
       split_words(start + (run_offsets != nullptr ? run_offsets[run] : run * run_length), count,
                   to);
