@@ -14,6 +14,19 @@ namespace tflserve::HWY_NAMESPACE {
 
 using Rows = std::span<const MatmulRow>;
 
+// So many groups of four bytes, from any address.
+template <typename Length>
+HWY_INLINE VI32 LoadWords(const std::byte* from, Length length) {
+  if constexpr (kHasMasks<int32_t>) {
+    return LoadLanes(reinterpret_cast<const int32_t*>(from), length);
+  } else {
+    const hn::Repartition<uint8_t, I32> d8;
+    const auto* bytes = reinterpret_cast<const uint8_t*>(from);
+    return hn::BitCast(I32(), std::is_same_v<Length, Whole> ? hn::LoadU(d8, bytes)
+                                                            : LoadPart(d8, bytes, 4 * length));
+  }
+}
+
 // What the weights' offset adds to each sum of a row: the offset times the sum of the row's inputs.
 inline void FindRowTerms(const Matmul& m, const int64_t* run_offsets, Rows rows, int32_t* terms) {
   const hn::Repartition<uint8_t, I32> d8;
@@ -27,23 +40,21 @@ inline void FindRowTerms(const Matmul& m, const int64_t* run_offsets, Rows rows,
   // Four rows at a time. The last may repeat.
   for (size_t first = 0; first < rows.size(); first += 4) {
     VI32 sums[4];
-    const uint8_t* in[4];
+    const std::byte* in[4];
     TFL_UNROLL for (size_t r = 0; r < 4; ++r) {
       sums[r] = hn::Zero(I32());
-      in[r] = static_cast<const uint8_t*>(rows[std::min(first + r, rows.size() - 1)].in);
+      in[r] = static_cast<const std::byte*>(rows[std::min(first + r, rows.size() - 1)].in);
     }
     for (int64_t run = 0; run < m.layout.runs; ++run) {
       const int64_t end = run_offsets[run] + length - tail;
       for (int64_t k = run_offsets[run]; k < end; k += kVectorBytes) {
         TFL_UNROLL for (int r = 0; r < 4; ++r) {
-          const VI32 bytes = hn::BitCast(I32(), hn::LoadU(d8, in[r] + k));
-          sums[r] = AddDots(sums[r], hn::Xor(bytes, flip), ones);
+          sums[r] = AddDots(sums[r], hn::Xor(LoadWords(in[r] + k, Whole()), flip), ones);
         }
       }
       if (tail == 0) continue;
       TFL_UNROLL for (int r = 0; r < 4; ++r) {
-        const VI32 bytes =
-            LoadLanes(reinterpret_cast<const int32_t*>(in[r] + end), CeilDiv(tail, 4));
+        const VI32 bytes = LoadWords(in[r] + end, CeilDiv(tail, 4));
         sums[r] = AddDots(sums[r], hn::Xor(bytes, flip), tail_ones);
       }
     }
@@ -76,9 +87,8 @@ inline void SplitRows(const Panel& panel, Rows rows, std::byte* room, MatmulRow*
   const int64_t half_words = panel.half_step / 4;
   const int64_t run_length = panel.matmul->layout.run_length;
   const auto split_words = [&](const std::byte* from, int64_t count, int32_t* to) TFL_INLINED {
-    const auto* in = reinterpret_cast<const int32_t*>(from);
     ForEachVector(count, [&](int64_t at, auto length) TFL_INLINED {
-      const VI32 bytes = hn::Xor(LoadLanes(in + at, length), flip);
+      const VI32 bytes = hn::Xor(LoadWords(from + 4 * at, length), flip);
       hn::StoreU(HalfOfBytes<uint16_t>(bytes, 0), I32(), to + at);
       hn::StoreU(HalfOfBytes<uint16_t>(bytes, 1), I32(), to + at + half_words);
     });
