@@ -3,11 +3,13 @@ WORKDIR /src
 COPY scripts/install scripts/packages.txt scripts/
 RUN scripts/install build image
 
-# The compiler and CMake come from conda-forge, and the libraries from Debian.
+# The compiler and CMake come from conda-forge. The libraries, zlib too, come from Debian.
 COPY --from=docker.io/mambaorg/micromamba:2 /bin/micromamba /usr/local/bin/
 RUN micromamba create --yes --prefix /opt/gcc --channel conda-forge gxx=16 && \
-    micromamba create --yes --prefix /opt/cmake --channel conda-forge cmake=4.4
-ENV PATH=$PATH:/opt/gcc/bin:/opt/cmake/bin CFLAGS=--sysroot=/ CXXFLAGS=--sysroot=/
+    micromamba create --yes --prefix /opt/cmake --channel conda-forge cmake=4.4 && \
+    rm /opt/gcc/lib/libz.so*
+ENV PATH=$PATH:/opt/gcc/bin:/opt/cmake/bin CFLAGS=--sysroot=/ CXXFLAGS=--sysroot=/ \
+    CMAKE_LIBRARY_PATH=/opt/gcc/lib
 
 COPY . .
 RUN scripts/run --version && deploy/image-root build/tflserve config/models /image
