@@ -7,6 +7,7 @@ build_dir=$root/build
 
 # So that checkouts in different folders share the compiler cache, precompiled headers and all.
 export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1 CCACHE_SLOPPINESS=pch_defines,time_macros
+export CCACHE_COMPILERTYPE=gcc # The name c++ does not tell ccache that.
 
 step() { printf '\n== %s (at %d s)\n' "$*" "$SECONDS" >&2; }
 
@@ -35,6 +36,7 @@ configure() {
 # From here on, the build is made in build-NAME, by clang with g++'s C++ library.
 configure_clang() {
   build_dir=$root/build-$1
+  CCACHE_COMPILERTYPE=clang
   CC=clang-22 CXX="clang++-22 --gcc-install-dir=$(dirname "$(g++ -print-libgcc-file-name)")" \
     configure -DTFLSERVE_TESTS=ON "${@:2}"
 }
