@@ -7,7 +7,8 @@ build_dir=$root/build
 
 # So that checkouts in different folders share the compiler cache, precompiled headers and all.
 export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1 CCACHE_SLOPPINESS=pch_defines,time_macros
-export CCACHE_COMPILERTYPE=gcc # The name c++ does not tell ccache that.
+# The name c++ does not tell ccache which compiler it is.
+[[ -n ${CXX:-} ]] || export CCACHE_COMPILERTYPE=gcc
 
 step() { printf '\n== %s (at %d s)\n' "$*" "$SECONDS" >&2; }
 
@@ -36,7 +37,7 @@ configure() {
 # From here on, the build is made in build-NAME, by clang with g++'s C++ library.
 configure_clang() {
   build_dir=$root/build-$1
-  CCACHE_COMPILERTYPE=clang
+  unset CCACHE_COMPILERTYPE
   CC=clang-22 CXX="clang++-22 --gcc-install-dir=$(dirname "$(g++ -print-libgcc-file-name)")" \
     configure -DTFLSERVE_TESTS=ON "${@:2}"
 }

@@ -48,7 +48,7 @@ void WidenToFloats(const Matmul& m, const Panel& panel, int vectors, float* to) 
     for (int64_t k = 0; k < layout.run_length; ++k) {
       const std::byte* from = panel.weights + (run * layout.padded_run + k) / 4 * panel.step;
       for (int v = 0; v < vectors; ++v, to += kLanes) {
-        const VI32 four = hn::LoadU(I32(), reinterpret_cast<const int32_t*>(from) + v * kLanes);
+        const VI32 four = LoadWords(from + v * kVectorBytes, Whole());
         const VI32 one =
             hn::ShiftRight<24>(hn::ShiftLeftSame(four, static_cast<int>(24 - 8 * (k % 4))));
         const VF32 weights = hn::ConvertTo(F32(), hn::Add(one, offset));
@@ -114,7 +114,7 @@ void MultiplyBuffered(Panel panel, int vectors, Rows all_rows) {
         all_rows.subspan(first, std::min<size_t>(kBufferedRows, all_rows.size() - first));
     if (row_terms != nullptr) panel.row_terms = row_terms + first;
     for (int64_t block = 0; block < m.layout.blocks; ++block) {
-      block_offset = block * (kHasDots ? m.layout.run_length : m.layout.padded_run);
+      block_offset = block * panel.block_step;
       panel.weights = weights + block * m.layout.padded_run / 4 * panel.step;
       MultiplyPanel<IntegerTile>(panel, vectors, rows.data(), std::ssize(rows));
       if (m.kind == Kind::kScaled) AddScaledBlock(panel, vectors, block, rows, buffer);
@@ -176,6 +176,9 @@ void MultiplyPanels(Panel& panel, Rows rows, int64_t first, int64_t last, std::b
                                                                                  first, last);
   }
 
+  // Fetching is spread over all the tiles, since in a burst it holds up their own loads.
+  const int64_t tiles = CeilDiv(std::ssize(rows), 6);
+  panel.ahead_step = std::min<int64_t>(CeilDiv(layout.panel_columns * 4, tiles), 64);
   for (int64_t index = first; index < last; ++index) {
     const int vectors = Select(panel, index);
     panel.ahead = panel.weights + panel.next;
@@ -204,30 +207,28 @@ void MultiplyPanels(Panel& panel, Rows rows, int64_t first, int64_t last, std::b
 constexpr int64_t kStackBytes = int64_t{64} << 10;
 
 int64_t SplitScratchBytes(const MatrixLayout& layout) {
-  const int64_t bytes = 2 * HalfBytes(layout);
+  const int64_t bytes = SplitBytes(layout, SplitRowCount(layout));
   return kHasDots || bytes <= kStackBytes ? 0 : bytes;
 }
 
-void MultiplySplit(Panel given, Rows rows, int64_t first, int64_t last, std::byte* scratch) {
-  const MatrixLayout& layout = given.matmul->layout;
-  given.half_step = HalfBytes(layout);
-  Panel panel = given;
-  if (layout.blocks > 1) {
-    given.runs = layout.runs;
-    given.run_offsets = nullptr;
-  } else {
-    panel.run_bytes *= std::exchange(panel.runs, 1);
-    panel.run_offsets = &kOneRun;
-  }
+void MultiplySplit(Panel& panel, Rows rows, int64_t first, int64_t last, std::byte* scratch) {
+  const Matmul& m = *panel.matmul;
+  panel.runs = 1;
+  panel.run_offsets = &kOneRun;
+  panel.run_bytes = m.layout.padded_run * (m.layout.blocks > 1 ? 1 : m.layout.runs);
+  panel.block_step = m.layout.padded_run;
+
+  const int64_t most = SplitRowCount(m.layout);
+  const int64_t bytes = SplitBytes(m.layout, most);
   alignas(kAlignment) std::array<std::byte, kStackBytes> stack;
-  const int64_t taken = SplitScratchBytes(layout);
+  std::byte* room = bytes <= kStackBytes ? stack.data() : std::exchange(scratch, scratch + bytes);
   std::array<MatmulRow, kMaxMatmulRows> split;
-  const auto most = static_cast<size_t>(SplitRowCount(layout));
-  for (size_t start = 0; start < rows.size(); start += most) {
-    const Rows some = rows.subspan(start, std::min(most, rows.size() - start));
-    SplitRows(given, some, taken == 0 ? stack.data() : scratch, split.data());
-    if (given.row_terms != nullptr) panel.row_terms = given.row_terms + start;
-    MultiplyPanels(panel, Rows(split).first(some.size()), first, last, scratch + taken);
+  while (!rows.empty()) {
+    const size_t count = std::min<size_t>(most, rows.size());
+    SplitRows(m, rows.first(count), room, split.data());
+    MultiplyPanels(panel, Rows(split).first(count), first, last, scratch);
+    rows = rows.subspan(count);
+    if (panel.row_terms != nullptr) panel.row_terms += count;
   }
 }
 
@@ -243,10 +244,11 @@ void MultiplyRows(const Matmul& m, Rows rows, int64_t first, int64_t last, std::
                                ? 4 * (m.run_offsets != nullptr ? layout.run_length : layout.depth())
                                : layout.padded_run,
               .run_offsets = m.run_offsets != nullptr ? m.run_offsets : &kOneRun,
+              .block_step = layout.run_length,
               .initial = m.initial};
   std::array<int32_t, kMaxMatmulRows> row_terms;
   if (!floats && m.weight_offset != 0) {
-    FindRowTerms(m, panel.run_offsets, rows, row_terms.data());
+    FindRowTerms(m, rows, row_terms.data());
     panel.row_terms = row_terms.data();
   }
   if (floats || kHasDots) return MultiplyPanels(panel, rows, first, last, scratch);

@@ -27,8 +27,12 @@ HWY_INLINE VI32 LoadWords(const std::byte* from, Length length) {
   }
 }
 
+HWY_INLINE int64_t RunOffset(const Matmul& m, int64_t run) {
+  return m.run_offsets != nullptr ? m.run_offsets[run] : run * m.layout.run_length;
+}
+
 // What the weights' offset adds to each sum of a row: the offset times the sum of the row's inputs.
-inline void FindRowTerms(const Matmul& m, const int64_t* run_offsets, Rows rows, int32_t* terms) {
+inline void FindRowTerms(const Matmul& m, Rows rows, int32_t* terms) {
   const hn::Repartition<uint8_t, I32> d8;
   const int64_t length = m.layout.run_length;
   const VI32 flip = SignFlip(m.signed_input);
@@ -46,8 +50,8 @@ inline void FindRowTerms(const Matmul& m, const int64_t* run_offsets, Rows rows,
       in[r] = static_cast<const std::byte*>(rows[std::min(first + r, rows.size() - 1)].in);
     }
     for (int64_t run = 0; run < m.layout.runs; ++run) {
-      const int64_t end = run_offsets[run] + length - tail;
-      for (int64_t k = run_offsets[run]; k < end; k += kVectorBytes) {
+      const int64_t end = RunOffset(m, run) + length - tail;
+      for (int64_t k = RunOffset(m, run); k < end; k += kVectorBytes) {
         TFL_UNROLL for (int r = 0; r < 4; ++r) {
           sums[r] = AddDots(sums[r], hn::Xor(LoadWords(in[r] + k, Whole()), flip), ones);
         }
@@ -72,40 +76,46 @@ inline int64_t SplitRowCount(const MatrixLayout& layout) {
   return std::clamp(small, large, kMaxMatmulRows);
 }
 
-// The room for either half. The last store may overshoot by a vector.
-inline int64_t HalfBytes(const MatrixLayout& layout) {
-  return RoundUp(SplitRowCount(layout) * layout.runs * layout.padded_run, kAlignment) + kAlignment;
+// The room for so many split rows. The last store may overshoot by a vector.
+inline int64_t SplitBytes(const MatrixLayout& layout, int64_t rows) {
+  return RoundUp(2 * rows * layout.runs * layout.padded_run, kAlignment) + kAlignment;
 }
 
-// Joins the runs of each row, as unsigned numbers of 16 bits, and points `split` at the results.
-// If the panel has no `run_offsets`, the runs follow one another.
-inline void SplitRows(const Panel& panel, Rows rows, std::byte* room, MatmulRow* split) {
-  const VI32 flip = SignFlip(panel.matmul->signed_input);
-  const int64_t runs = panel.runs;
-  const int64_t words = panel.run_bytes / 4;
-  const int64_t* run_offsets = panel.run_offsets;
-  const int64_t half_words = panel.half_step / 4;
-  const int64_t run_length = panel.matmul->layout.run_length;
-  const auto split_words = [&](const std::byte* from, int64_t count, int32_t* to) TFL_INLINED {
-    ForEachVector(count, [&](int64_t at, auto length) TFL_INLINED {
-      const VI32 bytes = hn::Xor(LoadWords(from + 4 * at, length), flip);
-      hn::StoreU(HalfOfBytes<uint16_t>(bytes, 0), I32(), to + at);
-      hn::StoreU(HalfOfBytes<uint16_t>(bytes, 1), I32(), to + at + half_words);
-    });
+// Joins the runs of each row, and points `split` at the results. Every four bytes become unsigned
+// numbers of 16 bits: the two even ones, and then the two odd ones.
+inline void SplitRows(const Matmul& m, Rows rows, std::byte* room, MatmulRow* split) {
+  const hn::Repartition<uint16_t, I32> d16;
+  const hn::Rebind<uint8_t, decltype(d16)> d8;
+  constexpr int64_t kStep = kVectorBytes / 2;
+  HWY_ALIGN static constexpr uint8_t kOrder[16] = {0, 2,  1, 3,  4,  6,  5,  7,
+                                                   8, 10, 9, 11, 12, 14, 13, 15};
+  const auto order = hn::LoadDup128(d8, kOrder);
+  const auto flip = hn::Set(d8, m.signed_input ? 0x80 : 0);
+  const auto split_bytes = [&](const uint8_t* from, int64_t count, uint16_t* to) TFL_INLINED {
+    const auto store = [&](auto bytes, int64_t at) TFL_INLINED {
+      hn::StoreU(hn::PromoteTo(d16, hn::TableLookupBytes(hn::Xor(bytes, flip), order)), d16,
+                 to + at);
+    };
+    int64_t at = 0;
+    for (; at + kStep <= count; at += kStep) store(hn::LoadU(d8, from + at), at);
+    if (at == count) return;
+    const VI32 rest = LoadWords(reinterpret_cast<const std::byte*>(from + at), (count - at) / 4);
+    store(hn::BitCast(d8, hn::LowerHalf(hn::Half<I32>(), rest)), at);
   };
-  auto* to = reinterpret_cast<int32_t*>(room);
+  const int64_t runs = m.layout.runs;
+  const int64_t run_bytes = m.layout.padded_run;
+  auto* to = reinterpret_cast<uint16_t*>(room);
   for (size_t r = 0; r < rows.size();) {
     // Rows of one run that follow one another are taken as one.
-    const auto* start = static_cast<const std::byte*>(rows[r].in);
+    const auto* start = static_cast<const uint8_t*>(rows[r].in);
     int64_t count = 0;
     do {
       split[r] = rows[r];
       split[r++].in = to + count;
-      count += words;
-    } while (r < rows.size() && runs == 1 && rows[r].in == start + 4 * count);
+      count += run_bytes;
+    } while (r < rows.size() && runs == 1 && rows[r].in == start + count);
     for (int64_t run = 0; run < runs; ++run, to += count) {
-      split_words(start + (run_offsets != nullptr ? run_offsets[run] : run * run_length), count,
-                  to);
+      split_bytes(start + RunOffset(m, run), count, to);
     }
   }
 }

@@ -25,13 +25,14 @@ struct Panel {
   int64_t column;     // Its first.
   int64_t last_part;  // How many columns its last vector has.
   int64_t runs;
-  int64_t run_bytes;  // Of input.
+  int64_t run_bytes;  // Of input. These and the offsets count bytes from before any SplitRows.
   const int64_t* run_offsets;
-  // The next panel is fetched from memory while this one is used.
+  // The next panel is fetched from memory while this one is used, `ahead_step` bytes a `step`.
   const std::byte* ahead;
   const std::byte* ahead_end;
+  int64_t ahead_step;
   // For integers.
-  int64_t half_step;         // Without kHasDots: from the inputs' even bytes to their odd ones.
+  int64_t block_step;        // Inputs from one block to the next.
   const int32_t* initial;    // By column of the matrix. May be null.
   const int32_t* row_terms;  // Added to all the sums of a row. May be null.
   int32_t* sums;             // If set, the sums go here, kPanelVectors vectors to a row.
@@ -60,26 +61,25 @@ struct FloatTile {
   static HWY_INLINE void Finish(const Panel& panel, const MatmulRow* rows, int64_t /*first_row*/,
                                 VF32 (&sums)[kRows][kVectors]) {
     const int64_t column = panel.column;
-    const int64_t last_part = panel.last_part;
-    if (rows[0].addend != nullptr) {
-      TFL_UNROLL for (int r = 0; r < kRows; ++r) {
-        TFL_UNROLL for (int v = 0; v < kVectors; ++v) {
-          const float* at = rows[r].addend + column + v * kLanes;
-          sums[r][v] = hn::Add(
-              sums[r][v], v + 1 < kVectors ? hn::LoadU(F32(), at) : LoadPart(F32(), at, last_part));
-        }
-      }
-    }
     const VF32 low = hn::Set(F32(), panel.matmul->low);
     const VF32 high = hn::Set(F32(), panel.matmul->high);
-    TFL_UNROLL for (int r = 0; r < kRows; ++r) {
-      float* out = static_cast<float*>(rows[r].out) + column;
-      TFL_UNROLL for (int v = 0; v + 1 < kVectors; ++v) {
-        hn::StoreU(ClampKeepingNan(sums[r][v], low, high), F32(), out + v * kLanes);
+    WithLength(panel.last_part, [&](auto last_part) TFL_INLINED {
+      const auto each = [&](const auto& step) TFL_INLINED {
+        TFL_UNROLL for (int r = 0; r < kRows; ++r) {
+          TFL_UNROLL for (int v = 0; v + 1 < kVectors; ++v) step(r, v, Whole());
+          step(r, kVectors - 1, last_part);
+        }
+      };
+      if (rows[0].addend != nullptr) {
+        each([&](int r, int v, auto length) TFL_INLINED {
+          sums[r][v] = hn::Add(sums[r][v], LoadLanes(rows[r].addend + column + v * kLanes, length));
+        });
       }
-      StorePart(ClampKeepingNan(sums[r][kVectors - 1], low, high), F32(),
-                out + (kVectors - 1) * kLanes, last_part);
-    }
+      each([&](int r, int v, auto length) TFL_INLINED {
+        StoreLanes(ClampKeepingNan(sums[r][v], low, high),
+                   static_cast<float*>(rows[r].out) + column + v * kLanes, length);
+      });
+    });
   }
 };
 
@@ -126,21 +126,22 @@ struct IntegerTile {
     if (panel.matmul->kind == Matmul::Kind::kScaled) return FinishScaled(panel, rows, sums);
     const Requantizer requantizer(panel.matmul->requantization);
     const int64_t column = panel.column;
-    const int64_t last_part = panel.last_part;
     const float* scales = panel.matmul->scales + column;
-    TFL_UNROLL for (int r = 0; r < kRows; ++r) {
-      uint8_t* out = static_cast<uint8_t*>(rows[r].out) + column;
-      constexpr int kTogether = std::min(kVectors, 4);
-      TFL_UNROLL for (int first = 0; first < kVectors; first += kTogether) {
-        VI32 results[kTogether];
-        TFL_UNROLL for (int v = 0; v < kTogether; ++v) {
-          results[v] =
-              requantizer(sums[r][first + v], hn::LoadU(F32(), scales + (first + v) * kLanes));
+    WithLength(panel.last_part, [&](auto last_part) TFL_INLINED {
+      TFL_UNROLL for (int r = 0; r < kRows; ++r) {
+        uint8_t* out = static_cast<uint8_t*>(rows[r].out) + column;
+        constexpr int kTogether = std::min(kVectors, 4);
+        TFL_UNROLL for (int first = 0; first < kVectors; first += kTogether) {
+          VI32 results[kTogether];
+          TFL_UNROLL for (int v = 0; v < kTogether; ++v) {
+            results[v] =
+                requantizer(sums[r][first + v], hn::LoadU(F32(), scales + (first + v) * kLanes));
+          }
+          StoreFirst(results, out + first * kLanes,
+                     first + kTogether < kVectors ? kLanes : int64_t{last_part});
         }
-        StoreFirst(results, out + first * kLanes,
-                   first + kTogether < kVectors ? kLanes : last_part);
       }
-    }
+    });
   }
 
   // The low bytes of all the vectors but the last, and of `last_part` lanes of that.
@@ -192,11 +193,12 @@ HWY_NOINLINE int64_t MultiplyTiles(Panel& panel, const MatmulRow* rows, int64_t 
   using Sum = typename Tile::Sum;
   constexpr int kWidth = kVectors * kPanels;
   // Shorter tiles already take weights as fast as memory gives them.
-  constexpr bool kFetchesAhead = kRows >= 5 && kVectors >= kPanelVectors - 1;
+  constexpr bool kFetchesAhead =
+      kRows >= (kHas32Registers ? 5 : 3) && kVectors >= kPanelVectors - 1;
   const VI32 flip = SignFlip(panel.matmul->signed_input);
   const int64_t step = panel.step;
   const int64_t run_bytes = panel.run_bytes;
-  const int64_t half_step = panel.half_step;
+  const int64_t ahead_step = panel.ahead_step;
   for (; first + kRows <= last; first += kRows) {
     Sum sums[kRows][kWidth];
     TFL_UNROLL for (int v = 0; v < kWidth; ++v) {
@@ -205,7 +207,7 @@ HWY_NOINLINE int64_t MultiplyTiles(Panel& panel, const MatmulRow* rows, int64_t 
     }
     const std::byte* weights = panel.weights;
     for (int64_t run = 0; run < panel.runs; ++run) {
-      const int64_t end = panel.run_offsets[run] + run_bytes;
+      const int64_t end = Tile::kParts * (panel.run_offsets[run] + run_bytes);
       const std::byte* in[kRows];
       TFL_UNROLL for (int r = 0; r < kRows; ++r) {
         in[r] = static_cast<const std::byte*>(rows[first + r].in) + end;
@@ -214,9 +216,9 @@ HWY_NOINLINE int64_t MultiplyTiles(Panel& panel, const MatmulRow* rows, int64_t 
       const std::byte* ahead = weights;
       if (kFetchesAhead && panel.ahead < panel.ahead_end) {
         ahead = panel.ahead;
-        panel.ahead += run_bytes * 16;
+        panel.ahead += run_bytes / 4 * ahead_step;
       }
-      for (int64_t k = -run_bytes; k < 0; k += 4, weights += step, ahead += 64) {
+      for (int64_t k = -run_bytes; k < 0; k += 4, weights += step, ahead += ahead_step) {
         if constexpr (kFetchesAhead) __builtin_prefetch(ahead, 0, 2);
         TFL_UNROLL for (int part = 0; part < Tile::kParts; ++part) {
           Sum column[kWidth];
@@ -225,7 +227,7 @@ HWY_NOINLINE int64_t MultiplyTiles(Panel& panel, const MatmulRow* rows, int64_t 
                 weights + v / kVectors * panel.next + v % kVectors * kVectorBytes, part);
           }
           TFL_UNROLL for (int r = 0; r < kRows; ++r) {
-            const Sum input = Tile::Input(in[r] + (k + part * half_step), flip);
+            const Sum input = Tile::Input(in[r] + (Tile::kParts * k + 4 * part), flip);
             TFL_UNROLL for (int v = 0; v < kWidth; ++v) {
               sums[r][v] = Tile::Add(sums[r][v], input, column[v]);
             }

@@ -26,6 +26,14 @@ HWY_INLINE void ForEachVector(int64_t count, const Step& step) {
   if (start < count) step(start, count - start);
 }
 
+// Calls `step` with `length`, as Whole() if it can be. One test then serves all that `step` does.
+template <typename Step>
+HWY_INLINE void WithLength(int64_t length, const Step& step) {
+  if (HWY_TARGET > HWY_AVX3 && length == kLanes) [[likely]]
+    return step(Whole());
+  step(length);
+}
+
 // AVX2 can mask loads and stores of 32-bit lanes, which is several times quicker than LoadPart.
 template <typename T>
 inline constexpr bool kHasMasks = HWY_TARGET == HWY_AVX2 && sizeof(T) == 4;

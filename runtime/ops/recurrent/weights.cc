@@ -37,9 +37,8 @@ StatusOr<Rows> Rows::Of(const Tensor& tensor, std::string_view role) {
   return Rows{kBytes, affine.zero_point};
 }
 
-int64_t GateProduct::ScratchBytes(int64_t rows) const {
-  return matmul_.ScratchBytes() +
-         (matmul_.kind == Kind::kFloat ? 0 : rows * matmul_.layout.padded_run);
+int64_t GateProduct::StagedBytes(int64_t rows) const {
+  return matmul_.kind == Kind::kFloat ? 0 : RoundUp(rows * matmul_.layout.padded_run, kAlignment);
 }
 
 void GateProduct::Apply(const std::byte* weights, std::span<const void* const> rows, void* out,
@@ -55,16 +54,15 @@ void GateProduct::Apply(const std::byte* weights, std::span<const void* const> r
   const std::span<MatmulRow> taken = std::span(block).first(rows.size());
   // The kernel reads bytes four at a time, and so perhaps beyond the end of the row itself.
   const int64_t step = matmul.layout.padded_run;
-  std::byte* staged = scratch + matmul.ScratchBytes();
   if (matmul.kind == Kind::kSums) {
     for (int64_t r = 0; r < std::ssize(rows); ++r) {
-      CopyBytes(staged + r * step, rows[r], depth());
-      taken[r].in = staged + r * step;
+      CopyBytes(scratch + r * step, rows[r], depth());
+      taken[r].in = scratch + r * step;
     }
   } else if (matmul.kind == Kind::kScaled) {
-    QuantizeRows(taken, depth(), asymmetric_, staged, step);
+    QuantizeRows(taken, depth(), asymmetric_, scratch, step);
   }
-  Multiply(matmul, taken, scratch);
+  Multiply(matmul, taken, scratch + StagedBytes(std::ssize(rows)));
 }
 
 StatusOr<Shape> MatrixShape(const NodeInfo& node, int k) {

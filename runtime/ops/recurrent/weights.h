@@ -57,7 +57,7 @@ class GateProduct {
   int64_t columns() const { return matmul_.layout.columns; }
   int64_t depth() const { return matmul_.layout.run_length; }
   int64_t WorkPerRow() const { return 2 * columns() * depth(); }
-  int64_t ScratchBytes(int64_t rows) const;
+  int64_t ScratchBytes(int64_t rows) const { return StagedBytes(rows) + matmul_.ScratchBytes(); }
 
   // Writes columns() results of four bytes for each row. `scratch` must be aligned.
   void Apply(const std::byte* weights, std::span<const void* const> rows, void* out,
@@ -65,6 +65,8 @@ class GateProduct {
 
  private:
   friend class Weights;
+
+  int64_t StagedBytes(int64_t rows) const;
 
   Matmul matmul_;  // Without its pointers.
   Vector<std::byte> packed_;
