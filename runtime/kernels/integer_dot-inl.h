@@ -99,16 +99,26 @@ class Requantizer {
         low_(hn::Set(I32(), std::bit_cast<int32_t>(kMagic) + q.low)),
         high_(hn::Set(I32(), std::bit_cast<int32_t>(kMagic) + q.high)) {}
 
-  // The result is in the low byte of each lane.
+  // The result is in the low bits of each lane.
   HWY_INLINE VI32 operator()(VF32 values, VF32 scales) const {
-    return hn::Min(hn::Max(hn::BitCast(I32(), hn::MulAdd(values, scales, offset_)), low_), high_);
+    return Clamped(hn::MulAdd(values, scales, offset_));
   }
   HWY_INLINE VI32 operator()(VI32 sums, VF32 scales) const {
     return (*this)(hn::ConvertTo(F32(), sums), scales);
   }
+  // The two above round ties to even.
+  HWY_INLINE VI32 WithTiesUp(VF32 values, VF32 scales) const {
+    const VF32 rounded = hn::MulAdd(values, scales, offset_);
+    const VF32 lost = hn::MulAdd(values, scales, hn::Sub(offset_, rounded));
+    return Clamped(hn::Add(rounded, hn::IfThenElseZero(hn::Eq(lost, Splat(0.5F)), Splat(1))));
+  }
 
  private:
   static constexpr float kMagic = 0x1.8p23F;
+
+  HWY_INLINE VI32 Clamped(VF32 rounded) const {
+    return hn::Min(hn::Max(hn::BitCast(I32(), rounded), low_), high_);
+  }
 
   VF32 offset_;
   VI32 low_;

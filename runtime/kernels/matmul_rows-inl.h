@@ -91,31 +91,31 @@ inline void SplitRows(const Matmul& m, Rows rows, std::byte* room, MatmulRow* sp
                                                    8, 10, 9, 11, 12, 14, 13, 15};
   const auto order = hn::LoadDup128(d8, kOrder);
   const auto flip = hn::Set(d8, m.signed_input ? 0x80 : 0);
-  const auto split_bytes = [&](const uint8_t* from, int64_t count, uint16_t* to) TFL_INLINED {
-    const auto store = [&](auto bytes, int64_t at) TFL_INLINED {
-      hn::StoreU(hn::PromoteTo(d16, hn::TableLookupBytes(hn::Xor(bytes, flip), order)), d16,
-                 to + at);
-    };
-    int64_t at = 0;
-    for (; at + kStep <= count; at += kStep) store(hn::LoadU(d8, from + at), at);
-    if (at == count) return;
-    const VI32 rest = LoadWords(reinterpret_cast<const std::byte*>(from + at), (count - at) / 4);
-    store(hn::BitCast(d8, hn::LowerHalf(hn::Half<I32>(), rest)), at);
-  };
   const int64_t runs = m.layout.runs;
   const int64_t run_bytes = m.layout.padded_run;
-  auto* to = reinterpret_cast<uint16_t*>(room);
-  for (size_t r = 0; r < rows.size();) {
-    // Rows of one run that follow one another are taken as one.
-    const auto* start = static_cast<const uint8_t*>(rows[r].in);
-    int64_t count = 0;
-    do {
-      split[r] = rows[r];
-      split[r++].in = to + count;
-      count += run_bytes;
-    } while (r < rows.size() && runs == 1 && rows[r].in == start + count);
-    for (int64_t run = 0; run < runs; ++run, to += count) {
-      split_bytes(start + RunOffset(m, run), count, to);
+  auto* const first = reinterpret_cast<uint16_t*>(room);
+  bool adjacent = runs == 1;
+  for (size_t r = 0; r < rows.size(); ++r) {
+    split[r] = rows[r];
+    split[r].in = first + r * runs * run_bytes;
+    adjacent &= rows[r].in == static_cast<const std::byte*>(rows[0].in) + r * run_bytes;
+  }
+  // Rows of one run that follow one another are taken as one.
+  const int64_t length = adjacent ? std::ssize(rows) * run_bytes : run_bytes;
+  const int64_t whole = length - length % kStep;
+  uint16_t* to = first;
+  const auto store = [&](auto bytes, int64_t at) TFL_INLINED {
+    hn::StoreU(hn::PromoteTo(d16, hn::TableLookupBytes(hn::Xor(bytes, flip), order)), d16, to + at);
+  };
+  for (const MatmulRow& row : rows.first(adjacent ? 1 : rows.size())) {
+    for (int64_t run = 0; run < runs; ++run, to += length) {
+      const std::byte* from = static_cast<const std::byte*>(row.in) + RunOffset(m, run);
+      for (int64_t at = 0; at < whole; at += kStep) {
+        store(hn::LoadU(d8, reinterpret_cast<const uint8_t*>(from + at)), at);
+      }
+      if (whole == length) continue;
+      const VI32 rest = LoadWords(from + whole, (length - whole) / 4);
+      store(hn::BitCast(d8, hn::LowerHalf(hn::Half<I32>(), rest)), whole);
     }
   }
 }

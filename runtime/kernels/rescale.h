@@ -7,9 +7,9 @@
 
 namespace tflserve {
 
-// out[i] = sums[i] * multipliers[i % multipliers.size()], in double precision, requantized with
-// ties going up. `count` is a multiple of the number of multipliers.
-void RescaleToInt16(const float* sums, int64_t count, std::span<const double> multipliers,
+// out[i] = sums[i] * multipliers[i % multipliers.size()], requantized with ties going up.
+// `count` is a multiple of the number of multipliers.
+void RescaleToInt16(const float* sums, int64_t count, std::span<const float> multipliers,
                     const Requantization& requantization, int16_t* out);
 
 }  // namespace tflserve

@@ -81,7 +81,7 @@ void ScaleLast(Arithmetic& a) {
     if (a.bias_type != DType::kInt32) {
       fraction = std::min(std::round(fraction * 0x1p15), 0x1p15 - 1) / 0x1p15;
     }
-    a.multipliers.push_back(std::ldexp(fraction, exponent));
+    a.multipliers.push_back(static_cast<float>(std::min(std::ldexp(fraction, exponent), 0x1p20)));
   }
   a.input.scale = 1;
   std::ranges::fill(a.weight_scales, 1);

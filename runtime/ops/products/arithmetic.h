@@ -58,7 +58,7 @@ struct Arithmetic {
   Bounds<float> bounds{};
   Requantization requantization;
   // For an int16 output, what Encode multiplies by. The scales above are then all 1.
-  std::vector<double> multipliers;
+  std::vector<float> multipliers;
 };
 
 }  // namespace tflserve
