@@ -65,7 +65,17 @@ struct Gather {
     if (!IsBelow(index, axis_size)) return OutOfRange("indices", 0, index, axis_size);
     out.CopyRows(io.In(0), index * length, 0, {blocks_per_batch, axis_size * length, length},
                  length);
+    if (index + 1 < axis_size) FetchRow(io.In(0), index + 1);
     return out.Finish();
+  }
+
+  // A loop takes its rows in order, and calls in lockstep push each other's out of the cache.
+  void FetchRow(const std::byte* data, int64_t index) const {
+    constexpr int64_t kMostBytes = 4096;
+    const int64_t bytes = length * target.width;
+    for (int64_t at = 0; at < std::min(bytes, kMostBytes); at += kAlignment) {
+      __builtin_prefetch(data + index * bytes + at, 0, 2);
+    }
   }
 
   [[gnu::noinline]] Status PickMany(const std::byte* data, Indices indices,
