@@ -177,7 +177,7 @@ void MultiplyPanels(Panel& panel, Rows rows, int64_t first, int64_t last, std::b
   }
 
   // Fetching is spread over all the tiles, since in a burst it holds up their own loads.
-  const int64_t tiles = CeilDiv(std::ssize(rows), 6);
+  const int64_t tiles = std::max<int64_t>(CeilDiv(std::ssize(rows), kFullTileRows), 1);
   panel.ahead_step = std::min<int64_t>(CeilDiv(layout.panel_columns * 4, tiles), 64);
   for (int64_t index = first; index < last; ++index) {
     const int vectors = Select(panel, index);

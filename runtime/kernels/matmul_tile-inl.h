@@ -15,6 +15,7 @@ namespace tflserve::HWY_NAMESPACE {
 inline constexpr bool kHas32Registers =
     HWY_TARGET <= HWY_AVX3 || (HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_EMU128);
 inline constexpr int kPanelVectors = kHas32Registers ? 4 : HWY_TARGET == HWY_EMU128 ? 1 : 2;
+inline constexpr int kFullTileRows = 6;  // So many rows of a whole panel fill the registers.
 
 // One panel of weights, and what is done with its sums.
 struct Panel {
@@ -246,7 +247,9 @@ HWY_INLINE void MultiplyPanel(Panel& panel, int vectors, const MatmulRow* rows, 
   if constexpr (kVectors > 1) {
     if (vectors < kVectors) return MultiplyPanel<Tile, kVectors - 1>(panel, vectors, rows, count);
   }
-  constexpr int kTallest = HWY_TARGET == HWY_EMU128 ? 4 : kVectors == kPanelVectors ? 6 : 8;
+  constexpr int kTallest = HWY_TARGET == HWY_EMU128    ? 4
+                           : kVectors == kPanelVectors ? kFullTileRows
+                                                       : 8;
   int64_t done = 0;
   if constexpr (kTallest > 4) {
     // Tiles of one or two rows are slow, so a tall one is given up to avoid them.

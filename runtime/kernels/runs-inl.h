@@ -29,8 +29,8 @@ HWY_INLINE void ForEachVector(int64_t count, const Step& step) {
 // Calls `step` with `length`, as Whole() if it can be. One test then serves all that `step` does.
 template <typename Step>
 HWY_INLINE void WithLength(int64_t length, const Step& step) {
-  if (HWY_TARGET > HWY_AVX3 && length == kLanes) [[likely]]
-    return step(Whole());
+  constexpr bool kPartsAreFree = HWY_TARGET <= HWY_AVX3;
+  if (!kPartsAreFree && HWY_LIKELY(length == kLanes)) return step(Whole());
   step(length);
 }
 
