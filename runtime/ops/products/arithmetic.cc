@@ -70,6 +70,9 @@ Status ReadWeightQuantization(const Tensor& weights, int axis, Arithmetic& arith
   return OkStatus();
 }
 
+// Any sum but 0 saturates by 2^20, so a larger scale need not become an infinite float.
+float CappedScale(double scale) { return static_cast<float>(std::min(scale, 0x1p20)); }
+
 // Floats hold the sums of 16-bit models exactly, or very nearly, if nothing is scaled until the
 // end.
 void ScaleLast(Arithmetic& a) {
@@ -81,7 +84,7 @@ void ScaleLast(Arithmetic& a) {
     if (a.bias_type != DType::kInt32) {
       fraction = std::min(std::round(fraction * 0x1p15), 0x1p15 - 1) / 0x1p15;
     }
-    a.multipliers.push_back(static_cast<float>(std::min(std::ldexp(fraction, exponent), 0x1p20)));
+    a.multipliers.push_back(CappedScale(std::ldexp(fraction, exponent)));
   }
   a.input.scale = 1;
   std::ranges::fill(a.weight_scales, 1);
@@ -173,8 +176,7 @@ void Arithmetic::Encode(const float* results, std::byte* out, int64_t count) con
 }
 
 float Arithmetic::OutputScale(int64_t channel) const {
-  const double scale = static_cast<double>(input.scale) * WeightScale(channel) / output.scale;
-  return static_cast<float>(std::min(scale, 0x1p20));  // Any sum but 0 saturates by then.
+  return CappedScale(static_cast<double>(input.scale) * WeightScale(channel) / output.scale);
 }
 
 }  // namespace tflserve
